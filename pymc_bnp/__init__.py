@@ -1,0 +1,1 @@
+"""Bayesian nonparametric priors and fast, exact discrete samplers for PyMC."""
