@@ -1,0 +1,151 @@
+"""Locally balanced proposals for continuous variables."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.blocking import DictToArrayBijection, PointType, RaveledVars, StatsType
+from pymc.step_methods import BlockedStep
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from scipy.special import expit, log_expit
+
+from pymc_bnp.arguments import one_of, positive_number, whole_number
+
+
+class Barker(BlockedStep):
+    """A gradient-based step that tolerates badly chosen scales.
+
+    Each coordinate draws a Gaussian jump and keeps its sign with probability
+    ``sigmoid(jump * gradient)``; a Metropolis-Hastings test makes the move exact. Warm-up tunes one
+    scale for each coordinate and a common step size.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        Continuous variables; by default all of them.
+    balancing : {"barker", "sqrt"}
+        With ``"sqrt"`` the jump is shifted along the gradient, which is MALA.
+    scale : float or array
+        The jumps' starting standard deviation on the unconstrained scale: one number, or one for
+        each cell of `vars`.
+    moves : int
+        Proposals for each recorded draw.
+    target_accept : float
+        The acceptance rate that warm-up aims for.
+
+    Notes
+    -----
+    The sampler statistics are ``barker_acceptance`` and ``barker_step_size``.
+    """
+
+    name = "barker"
+    stats_dtypes_shapes = {
+        "barker_acceptance": (np.float64, []),
+        "barker_step_size": (np.float64, []),
+    }
+
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        balancing: str = "barker",
+        scale: Any = 1.0,
+        moves: int = 10,
+        target_accept: float = 0.574,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: PointType | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        blocked: bool = True,
+    ) -> None:
+        model = pm.modelcontext(model)
+        self.balancing = one_of("balancing", balancing, ("barker", "sqrt"))
+        self.moves = whole_number("moves", moves)
+        self.target_accept = positive_number("target_accept", target_accept, 0.999)
+        chosen = model.continuous_value_vars if vars is None else vars
+        self.vars = list(dict.fromkeys(get_value_vars_from_user_vars(chosen, model)))
+        if discrete := [value.name for value in self.vars if value in model.discrete_value_vars]:
+            raise ValueError(f"Barker needs continuous variables, but {discrete} are discrete")
+        point = model.initial_point() if initial_point is None else initial_point
+        size = sum(np.size(point[value.name]) for value in self.vars)
+        self.scale = np.array(scale, float)
+        if self.scale.shape not in ((), (size,)) or not all(
+            0 < cell < np.inf for cell in self.scale.flat
+        ):
+            raise ValueError(f"scale must be one positive number or {size} of them, got {scale}")
+
+        others = [value for value in model.value_vars if value not in self.vars]
+        self._other_names = [value.name for value in others]
+        gradient = model.dlogp([model.values_to_rvs[value] for value in self.vars])
+        self._density = pm.compile(
+            self.vars + others,
+            [model.logp(), gradient],
+            on_unused_input="ignore",
+            **(compile_kwargs or {}),
+        )
+        self._density.trust_input = True
+        self.setup_chain(get_random_generator(rng), 1000, 0)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Take this chain's generator and forget all tuning."""
+        super().setup_chain(rng, tune, draws)
+        self.tune, self._warm_up, self._tuned = tune > 0, tune * self.moves, 0
+        self._step_size, self._variance, self._mean = 1.0, self.scale**2, np.zeros(())
+
+    def step(self, point: PointType) -> tuple[PointType, StatsType]:
+        """Make `moves` proposals."""
+        here, layout = DictToArrayBijection.map({v.name: point[v.name] for v in self.vars})
+        others = [np.asarray(point[name]) for name in self._other_names]
+
+        def evaluate(position: np.ndarray) -> tuple[float, np.ndarray]:
+            values = DictToArrayBijection.rmap(RaveledVars(position, layout)).values()
+            log_density, gradient = self._density(*values, *others)
+            # Any function of the position gives a valid proposal, so a cusp stops no chain.
+            finite = np.isfinite(gradient)
+            return float(log_density), gradient if finite.all() else np.where(finite, gradient, 0)
+
+        log_density, gradient = evaluate(here)
+        accepted = 0.0
+        for _ in range(self.moves):
+            scale = self._step_size * np.sqrt(self._variance)
+            with np.errstate(over="ignore", invalid="ignore"):
+                jump = self._propose(gradient * scale)
+                there = here + scale * jump
+                new_density, new_gradient = evaluate(there)
+                log_ratio = new_density - log_density
+                log_ratio += self._log_chance(-jump, new_gradient * scale)
+                log_ratio -= self._log_chance(jump, gradient * scale)
+            valid = math.isfinite(new_density) and not math.isnan(log_ratio)
+            acceptance = math.exp(min(log_ratio, 0)) if valid else 0.0
+            if self.rng.random() < acceptance:
+                here, log_density, gradient = there, new_density, new_gradient
+            if self.tune:
+                self._adapt(here, acceptance)
+            accepted += acceptance / self.moves
+        statistics = {"barker_acceptance": accepted, "barker_step_size": self._step_size}
+        return point | DictToArrayBijection.rmap(RaveledVars(here, layout)), [statistics]
+
+    def _propose(self, slope: np.ndarray) -> np.ndarray:
+        """Draw a jump; it and the slope are in units of the proposal's scale."""
+        jump = self.rng.standard_normal(slope.size)
+        if self.balancing == "sqrt":
+            return jump + slope / 2
+        return np.where(self.rng.random(slope.size) < expit(jump * slope), jump, -jump)
+
+    def _log_chance(self, jump: np.ndarray, slope: np.ndarray) -> float:
+        """Return the proposal's log-density, without the terms that cancel on the way back."""
+        if self.balancing == "sqrt":
+            return float(jump @ slope / 2 - slope @ slope / 8)
+        return float(log_expit(jump * slope).sum())
+
+    def _adapt(self, position: np.ndarray, acceptance: float) -> None:
+        if self._tuned == 0:
+            self._mean = position
+        self._tuned += 1
+        # Forget fast while the scales may be far out, then average to remove the noise.
+        early = min(self._tuned, self._warm_up / 2)
+        rate = 1 / ((early + 2) ** 0.6 + (self._tuned - early) / 4)
+        self._step_size *= math.exp(rate * (acceptance - self.target_accept))
+        self._mean = self._mean + rate * (position - self._mean)
+        self._variance = self._variance + rate * ((position - self._mean) ** 2 - self._variance)
