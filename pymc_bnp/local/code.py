@@ -1,0 +1,107 @@
+"""A writer of Numba source."""
+
+import itertools
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pymc_bnp.local.memory import Buffer, Layout, Shape, strides_of, wide_type
+
+
+def affine(offset: int, strides: Shape, axes: tuple[str, ...]) -> str:
+    """Return code for `offset + sum(stride * index)`."""
+    parts = [
+        index if stride == 1 else f"{stride} * {index}"
+        for stride, index in zip(strides, axes, strict=True)
+        if stride and index != "0"
+    ]
+    return "(" + " + ".join([str(offset)] * (offset != 0 or not parts) + parts) + ")"
+
+
+@dataclass(frozen=True)
+class Position:
+    """Code for one element of an array: its index on each axis, and its flat index."""
+
+    shape: Shape
+    axes: tuple[str, ...]
+    flat: str
+
+    @classmethod
+    def from_axes(cls, shape: Shape, axes: tuple[str, ...]) -> "Position":
+        axes = tuple("0" if size == 1 else index for size, index in zip(shape, axes, strict=True))
+        return cls(shape, axes, affine(0, strides_of(shape), axes))
+
+    @classmethod
+    def from_flat(cls, shape: Shape, flat: str) -> "Position":
+        axes, leading = [], True
+        for size, stride in zip(shape, strides_of(shape), strict=True):
+            index = flat if stride == 1 else f"quotient({flat}, {stride})"
+            axes.append("0" if size == 1 else index if leading else f"remainder({index}, {size})")
+            leading &= size == 1
+        return cls(shape, tuple(axes), flat)
+
+
+class Code:
+    """Source lines, with the functions that they call and the scratch arrays that they use."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.lines: list[str] = []
+        self.functions: dict[str, Any] = {}
+        self.keys: list[str | None] = []
+        self._depth = 0
+        self._counter = itertools.count()
+        self._scratch: dict[Hashable, Buffer] = {}
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    def let(self, value: str) -> str:
+        """Assign `value` to a new variable and return its name."""
+        name = f"t{next(self._counter)}"
+        self.line(f"{name} = {value}")
+        return name
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(header + ":")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    @contextmanager
+    def loop(self, start: str | int, stop: str | int) -> Iterator[str]:
+        name = f"i{next(self._counter)}"
+        with self.block(f"for {name} in range({start}, {stop})"):
+            yield name
+
+    def function(self, jitted: Any, key: str | None) -> str:
+        """Return the name by which the source calls `jitted`; `key` identifies its code."""
+        for name, known in self.functions.items():
+            if known is jitted:
+                return name
+        name = f"call{len(self.functions)}"
+        self.functions[name] = jitted
+        self.keys.append(key)
+        return name
+
+    def scratch(self, owner: Hashable, size: int) -> Buffer:
+        """Return integer space that every branch of the source shares for this `owner`."""
+        if owner not in self._scratch:
+            self._scratch[owner] = self.layout.allocate((size,), "int64")
+        return self._scratch[owner]
+
+
+def cast(value: str, dtype: str) -> str:
+    """Return code that converts `value` to a NumPy type."""
+    return f"np.{'bool_' if dtype == 'bool' else dtype}({value})"
+
+
+def array(address: str | int, shape: Shape, dtype: str, exact_type: bool = False) -> str:
+    """Return code for an array over the block; `exact_type` copies a narrow type out."""
+    wide = wide_type(dtype)
+    view = f"carray(advance({'f' if wide == 'float64' else 'n'}, {address}), {shape})"
+    if exact_type and dtype != wide:
+        return f"{view}.astype(np.{'bool_' if dtype == 'bool' else dtype})"
+    return view

@@ -1,0 +1,53 @@
+"""A model's log-density as named terms, in the canonical form that the rules expect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pymc as pm
+from pymc.util import get_value_vars_from_user_vars
+from pytensor.graph.basic import Variable
+from pytensor.graph.rewriting.utils import rewrite_graph
+
+from pymc_bnp.local.sites import bounds_of
+
+
+@dataclass
+class Density:
+    """The terms, the value variables that hold the sites, and each one's bounds."""
+
+    terms: dict[str, Variable]
+    variables: list[Variable]
+    bounds: list[tuple[Variable, Variable]]
+
+    @classmethod
+    def of(cls, vars: Variable | Sequence[Variable], model: pm.Model) -> "Density":
+        variables = value_variables(vars, model)
+        sites = [model.values_to_rvs[variable] for variable in variables]
+        bounds = [bound for site in sites for bound in bounds_of(site, sites)]
+        owners = model.basic_RVs + model.potentials
+        checks = (
+            "check_parameter_to_ninf_switch" if model.check_bounds else "remove_check_parameter"
+        )
+        graphs = rewrite_graph(
+            [*model.logp(owners, sum=False), *model.replace_rvs_by_values(bounds)],
+            include=("lower_xtensor", "ShapeOpt", "canonicalize", "stabilize", f"local_{checks}"),
+            clone=True,
+        )
+        terms = {owner.name: graph for owner, graph in zip(owners, graphs, strict=False)}
+        bounds = graphs[len(owners) :]
+        return cls(terms, variables, list(zip(bounds[::2], bounds[1::2], strict=True)))
+
+
+def value_variables(vars: Variable | Sequence[Variable], model: pm.Model) -> list[Variable]:
+    """Return the value variable of each free variable in `vars`, once."""
+    items = list(vars) if isinstance(vars, list | tuple) else [vars]
+    if not items:
+        raise ValueError("vars is empty: name at least one discrete variable")
+    for item in items:
+        if not isinstance(item, Variable):
+            raise TypeError(f"vars must hold variables, such as model['z'], got {item!r}")
+        if item not in model.free_RVs and item not in model.value_vars:
+            missing = f"{item.name}_unobserved"
+            hint = f" Its missing cells are model[{missing!r}]." * (missing in model.named_vars)
+            raise ValueError(f"vars: {item.name!r} is not a free variable of this model.{hint}")
+    return list(dict.fromkeys(get_value_vars_from_user_vars(items, model)))

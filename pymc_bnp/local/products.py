@@ -1,0 +1,257 @@
+"""Stages that are sums of many contributions, updated by adding the ones that changed."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pymc_bnp.local.changes import Box, Change, Changes, Piece, Span, Spread, project, reach, unite
+from pymc_bnp.local.code import Code, Position, cast
+from pymc_bnp.local.expressions import Load
+from pymc_bnp.local.memory import Layout, Shape
+from pymc_bnp.local.stages import Stage
+
+if TYPE_CHECKING:
+    from pymc_bnp.local.factors import Dependence
+
+CANCELLATION = 2.0**-20
+
+
+class Accumulator(Stage):
+    """A running sum that never keeps rounding error worth noticing.
+
+    A float element that falls below `CANCELLATION` times its peak, or stops being a number, is
+    summed again from its operands. So a rate that should be zero is zero, not -1e-17.
+    """
+
+    def __init__(self, layout: Layout, shape: Shape, dtype: str, loads: Sequence[Load]) -> None:
+        super().__init__(layout.allocate(shape, dtype, self), loads)
+        self.peaks = layout.allocate(shape, dtype) if dtype == "float64" else None
+
+    def exact(self, code: Code, at: Position, total: str) -> None:
+        """Add every contribution to one element into the variable `total`."""
+        raise NotImplementedError
+
+    def clear(self, code: Code) -> None:
+        with code.loop(0, self.buffer.size) as flat:
+            code.line(f"{self.buffer.at(flat)} = 0")
+            if self.peaks:
+                code.line(f"{self.peaks.at(flat)} = 0")
+
+    def settle(self, code: Code, pieces: Sequence[Piece]) -> Change:
+        change = unite(code, self, self.buffer.shape, pieces)
+        if self.peaks:
+            doubts = code.let("0")
+            with change.each(code) as at:
+                code.line(f"{doubts} += not {self._trusted(at)}")
+            with (
+                code.block(f"if {doubts}"),
+                change.each(code) as at,
+                code.block(f"if not {self._trusted(at)}"),
+            ):
+                total = code.let("0.0")
+                self.exact(code, at, total)
+                code.line(f"{self.buffer.at(at.flat)} = {total}")
+        return change
+
+    def accept(self, code: Code, change: Change) -> None:
+        with change.each(code) as at:
+            value = self.buffer.at(at.flat)
+            if self.peaks:
+                peak, size = code.let(self.peaks.at(at.flat)), code.let(f"abs({value})")
+                kept = f"({peak} > {size}) & ({size} >= {CANCELLATION} * {peak})"
+                code.line(f"{self.peaks.at(at.flat)} = {peak} if {kept} else {size}")
+            code.line(f"{self.buffer.committed_at(at.flat)} = {value}")
+
+    def value(self, code: Code, load: Load, at: Position, committed: bool = False) -> str:
+        read = load.read_committed if committed else load.read
+        return cast(read(code, at), self.buffer.dtype)
+
+    def step(self, code: Code, load: Load, at: Position) -> str:
+        return f"{self.value(code, load, at)} - {self.value(code, load, at, committed=True)}"
+
+    def _trusted(self, at: Position) -> str:
+        assert self.peaks
+        return f"abs({self.buffer.at(at.flat)}) >= {CANCELLATION} * {self.peaks.at(at.flat)}"
+
+
+class DenseProduct(Accumulator):
+    """`left @ right`, over any leading axes. Either operand, or both, may hold sites."""
+
+    def __init__(self, layout: Layout, left: Load, right: Load, dtype: str) -> None:
+        super().__init__(layout, (*left.shape[:-1], right.shape[-1]), dtype, [left, right])
+        self.left, self.right = left, right
+
+    def refresh(self, code: Code) -> None:
+        self.clear(code)
+        load = self.left if self.left.sources[0].stage else self.right
+        self._add(code, load is self.left, Box.whole(load.shape), fresh=True)
+
+    def update(self, code: Code, changes: Changes) -> Change:
+        # New product minus old is (new left - old left) old right + new left (new right - old).
+        pieces, shape = [], self.buffer.shape
+        if change := self.changed_in(code, self.left, changes, "left"):
+            self._add(code, True, change)
+            pieces.append(project(change, shape, lambda at: (*at[:-1], None)))
+        if change := self.changed_in(code, self.right, changes, "right"):
+            self._add(code, False, change)
+            pieces.append(project(change, shape, lambda at: (*at[:-2], None, at[-1])))
+        return self.settle(code, pieces)
+
+    def _add(self, code: Code, from_left: bool, change: Change, fresh: bool = False) -> None:
+        load, other = (self.left, self.right) if from_left else (self.right, self.left)
+        with change.each(code) as at:
+            step = code.let((self.value if fresh else self.step)(code, load, at))
+            *batch, row, column = at.axes
+            length = self.buffer.shape[-1 if from_left else -2]
+            with code.block(f"if {step} != 0"), code.loop(0, length) as free:
+                reads, writes = (
+                    ((column, free), (row, free)) if from_left else ((free, row), (free, column))
+                )
+                source = Position.from_axes(other.shape, (*batch, *reads))
+                factor = self.value(code, other, source, committed=from_left and not fresh)
+                target = Position.from_axes(self.buffer.shape, (*batch, *writes))
+                code.line(f"{self.buffer.at(target.flat)} += {step} * {factor}")
+
+    def exact(self, code: Code, at: Position, total: str) -> None:
+        *batch, row, column = at.axes
+        with code.loop(0, self.left.shape[-1]) as inner:
+            left = Position.from_axes(self.left.shape, (*batch, row, inner))
+            right = Position.from_axes(self.right.shape, (*batch, inner, column))
+            factors = self.value(code, self.left, left), self.value(code, self.right, right)
+            code.line(f"{total} += {' * '.join(factors)}")
+
+    def depend(self, dependence: "Dependence") -> np.ndarray:
+        ndim = len(self.buffer.shape)
+        rows = dependence.pool(dependence.of(self.left), ndim - 1)
+        return dependence.merge([rows, dependence.pool(dependence.of(self.right), ndim - 2)])
+
+
+class _Lines:
+    """A sparse matrix's entries, grouped by row or by column."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        lines: np.ndarray,
+        crossing: np.ndarray,
+        count: int,
+        weights_in: Callable[[np.ndarray], Load],
+    ) -> None:
+        order = np.argsort(lines, kind="stable")
+        self.crossing = layout.table(crossing[order])
+        self.starts = layout.table(np.searchsorted(lines[order], np.arange(count + 1)))
+        self.weights = weights_in(order)
+
+    def bounds(self, line: str) -> tuple[str, str]:
+        return self.starts.at(line), self.starts.at(f"{line} + 1")
+
+    def weight(self, code: Code, entry: str) -> str:
+        return self.weights.read(code, Position.from_flat(self.weights.shape, entry))
+
+
+class SparseProduct(Accumulator):
+    """A matrix with a fixed pattern of distinct (row, column) entries, times a dense matrix.
+
+    `weights_in(order)` gives the entries' values in the given order.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        entries: tuple[np.ndarray, np.ndarray],
+        height: int,
+        weights_in: Callable[[np.ndarray], Load],
+        operand: Load,
+        dtype: str,
+    ) -> None:
+        self.rows, self.columns = rows, columns = entries
+        self.by_row = _Lines(layout, rows, columns, height, weights_in)
+        self.by_column = _Lines(layout, columns, rows, operand.shape[0], weights_in)
+        loads = [operand, self.by_row.weights, self.by_column.weights]
+        super().__init__(layout, (height, operand.shape[1]), dtype, loads)
+        self.operand = operand
+
+    def refresh(self, code: Code) -> None:
+        self.clear(code)
+        self._add(code, Box.whole(self.operand.shape), self.value)
+
+    def update(self, code: Code, changes: Changes) -> Change:
+        change = self.changed_in(code, self.operand, changes)
+        assert change is not None
+        self._add(code, change, self.step)
+        shape, lines = self.buffer.shape, self.by_column
+
+        def rows_reached(at: Position) -> Span:
+            start, stop = (
+                code.let(f"{lines.crossing.offset} + {bound}") for bound in lines.bounds(at.axes[0])
+            )
+            count = self.rows.size / self.operand.shape[0]
+            if shape[1] == 1:
+                return Span(shape, start, stop, count)
+            # The rows of one column of the result, as flat indices.
+            listed = code.scratch((self, "column"), shape[0])
+            with code.loop(start, stop) as entry:
+                flat = f"{shape[1]} * n[{entry}] + {at.axes[1]}"
+                code.line(f"{listed.at(f'{entry} - {start}')} = {flat}")
+            end = code.let(f"{listed.offset} + {stop} - {start}")
+            return Span(shape, str(listed.offset), end, count)
+
+        return self.settle(code, [Spread(change, rows_reached)])
+
+    def _add(self, code: Code, change: Change, amount: Callable[..., str]) -> None:
+        lines = self.by_column
+        with change.each(code) as at:
+            step = code.let(amount(code, self.operand, at))
+            with code.block(f"if {step} != 0"), code.loop(*lines.bounds(at.axes[0])) as entry:
+                row = lines.crossing.at(entry)
+                target = Position.from_axes(self.buffer.shape, (row, at.axes[1]))
+                code.line(f"{self.buffer.at(target.flat)} += {step} * {lines.weight(code, entry)}")
+
+    def exact(self, code: Code, at: Position, total: str) -> None:
+        lines = self.by_row
+        with code.loop(*lines.bounds(at.axes[0])) as entry:
+            source = Position.from_axes(self.operand.shape, (lines.crossing.at(entry), at.axes[1]))
+            value = self.value(code, self.operand, source)
+            code.line(f"{total} += {lines.weight(code, entry)} * {value}")
+
+    def depend(self, dependence: "Dependence") -> np.ndarray:
+        labels = dependence.of(self.operand)
+        width = labels.shape[1]
+        labels = np.broadcast_to(labels, (self.operand.shape[0], width))
+        targets = self.rows[:, None] * width + np.arange(width)
+        return dependence.union(targets, labels[self.columns], (self.buffer.shape[0], width))
+
+
+class Tally(Accumulator):
+    """Amounts summed into bins that are chosen at run time, as in `zeros(k)[z].inc(y)`."""
+
+    def __init__(self, layout: Layout, bins: Load, amounts: Load, size: int, dtype: str) -> None:
+        super().__init__(layout, (size,), dtype, [bins, amounts])
+        self.bins, self.amounts = bins, amounts
+
+    def refresh(self, code: Code) -> None:
+        self.clear(code)
+        with Box.whole(self.bins.shape).each(code) as at:
+            amount = self.value(code, self.amounts, at)
+            code.line(f"{self.buffer.at(self.bins.read(code, at))} += {amount}")
+
+    def update(self, code: Code, changes: Changes) -> Change:
+        change = unite(code, (self, "items"), self.bins.shape, reach(code, self.loads, changes))
+        with change.each(code) as at:
+            old = self.value(code, self.amounts, at, committed=True)
+            code.line(f"{self.buffer.at(self.bins.read_committed(code, at))} -= {old}")
+            new = self.value(code, self.amounts, at)
+            code.line(f"{self.buffer.at(self.bins.read(code, at))} += {new}")
+
+        def bin_from(read: Callable[[Code, Position], str]) -> Spread:
+            return Spread(change, lambda at: Box(self.buffer.shape, (code.let(read(code, at)),)))
+
+        return self.settle(code, [bin_from(self.bins.read_committed), bin_from(self.bins.read)])
+
+    def exact(self, code: Code, at: Position, total: str) -> None:
+        with (
+            Box.whole(self.bins.shape).each(code) as item,
+            code.block(f"if {self.bins.read(code, item)} == {at.flat}"),
+        ):
+            code.line(f"{total} += {self.value(code, self.amounts, item)}")

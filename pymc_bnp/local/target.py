@@ -1,0 +1,141 @@
+"""The log-density as a function of some discrete variables, priced one site at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.basic import Variable
+
+from pymc_bnp.local import kernel
+from pymc_bnp.local.density import Density
+from pymc_bnp.local.factors import Factors
+from pymc_bnp.local.plan import Plan
+from pymc_bnp.local.program import Point, Program
+from pymc_bnp.local.rules import RULES
+
+
+class Target:
+    """A model's log-density as a function of its discrete variables, all else held fixed.
+
+    A site is one element of one variable. Sites are numbered through `vars` in order, each
+    variable flattened in C order. Compiled samplers pass `handle` to `pymc_bnp.local.kernel`;
+    the methods here do the same work from Python.
+
+    Parameters
+    ----------
+    vars : variable or list of variables
+        Free discrete variables with a finite support.
+    model : pymc.Model, optional
+        By default, the model in context.
+    point : dict, optional
+        The first state, by default the model's initial point.
+    compile_kwargs : dict, optional
+        Passed to `pymc.compile` for the parts that do not depend on the sites.
+    """
+
+    def __init__(
+        self,
+        vars: Variable | Sequence[Variable],
+        *,
+        model: pm.Model | None = None,
+        point: Point | None = None,
+        compile_kwargs: Mapping[str, Any] | None = None,
+    ) -> None:
+        model = pm.modelcontext(model)
+        self._density = Density.of(vars, model)
+        self._rules = dict(RULES)
+        self._compile_kwargs = dict(compile_kwargs or {})
+        self._program: Program | None = None
+        #: Rises whenever new shapes or data have replaced the sites, bounds and factors.
+        self.revision = 0
+        self.refresh(model.initial_point(0) if point is None else point)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Addresses mean nothing in another process; the next refresh builds a new program.
+        return self.__dict__ | {"_program": None}
+
+    def refresh(self, point: Point) -> float:
+        """Take the sites, the other variables and the data anew; return the sites' terms' sum."""
+        if self._program is None or not self._program.load(point):
+            self._program = None
+            plan = Plan(self._density, point, self._rules)
+            self._program = Program(self._density, plan, point, self._compile_kwargs)
+            self._program.load(point)
+            self.revision += 1
+        return kernel.log_density(self._program.handle, True)
+
+    @property
+    def program(self) -> Program:
+        if self._program is None:
+            raise RuntimeError("A copied Target has no state: call refresh(point) first")
+        return self._program
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The value variables that hold the sites."""
+        return self._density.variables
+
+    @property
+    def handle(self) -> int:
+        """The argument of every function in `kernel`; valid until the next refresh."""
+        return self.program.handle
+
+    @property
+    def size(self) -> int:
+        """The number of sites."""
+        return self.program.plan.values.size
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The smallest and the largest value of each site."""
+        program = self.program
+        return program.plan.lower.view(program.block), program.plan.upper.view(program.block)
+
+    @property
+    def factors(self) -> Factors:
+        """The sets of sites that interact; worked out on first use."""
+        return self.program.factors
+
+    def site_numbers(self) -> dict[str, np.ndarray]:
+        """Return, for each variable, an array of its shape that holds its sites' numbers."""
+        plan = self.program.plan
+        return {
+            name: np.arange(buffer.size).reshape(buffer.shape) + buffer.offset - plan.values.offset
+            for name, buffer in plan.sites.items()
+        }
+
+    def values(self) -> dict[str, np.ndarray]:
+        """Return a copy of each variable's current value."""
+        sites = self.program.sites
+        return {v.name: sites[v.name].astype(v.dtype) for v in self.variables}
+
+    def log_density(self) -> float:
+        """Return the whole model's log-density, Jacobians included, as `model.logp` gives it."""
+        return kernel.log_density(self.handle, False) + float(self.program.constant)
+
+    def delta(self, site: int, value: int) -> float:
+        """Return the change of log-density if the site took the value.
+
+        It is -inf into a forbidden state, and +inf out of one.
+        """
+        return kernel.delta(self.handle, *self._checked(site, value))
+
+    def commit(self, site: int, value: int) -> float:
+        """Give the site the value, and return what `delta` would have."""
+        return kernel.commit(self.handle, *self._checked(site, value))
+
+    def affected(self, site: int) -> np.ndarray:
+        """Return the sites whose deltas a commit at this site may change."""
+        site, _ = self._checked(site, None)
+        found = np.empty(self.size, dtype=np.int64)
+        count = kernel.affected(self.factors, site, np.zeros(self.size, dtype=bool), found)
+        return np.sort(found[:count])
+
+    def _checked(self, site: int, value: int | None) -> tuple[int, int]:
+        if not 0 <= site < self.size:
+            raise IndexError(f"site must be from 0 to {self.size - 1}, got {site}")
+        lower, upper = (int(bound[site]) for bound in self.bounds)
+        if value is not None and not lower <= value <= upper:
+            raise ValueError(f"value must be from {lower} to {upper} at site {site}, got {value}")
+        return int(site), int(value or 0)

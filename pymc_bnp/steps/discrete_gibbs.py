@@ -1,0 +1,76 @@
+"""Systematic single-site Gibbs sampling."""
+
+import numpy as np
+from numba import njit
+from pymc.step_methods.compound import Competence
+from pytensor.graph.basic import Variable
+
+from pymc_bnp.distributions.ibp import IBPRV
+from pymc_bnp.local import kernel
+from pymc_bnp.local.sites import distribution_of
+from pymc_bnp.steps.choice import pick_from_logs
+from pymc_bnp.steps.local_step import MAX_VALUES, LocalStep
+
+
+@njit(cache=True)
+def gibbs_sweeps(handle: int, sweeps: int, rng: np.random.Generator) -> tuple[int, float]:
+    moves, logs = 0, np.empty(widest_site(handle))
+    for _ in range(sweeps):
+        for site in range(kernel.size(handle)):
+            lower, upper = kernel.bounds(handle, site)
+            current = kernel.value_of(handle, site)
+            if upper - lower == 1:
+                # A change beats a logistic draw with probability sigmoid(change).
+                uniform = 1.0 - rng.random()
+                threshold = np.log((1.0 - uniform) / uniform + 1e-300)
+                moves += (
+                    kernel.attempt(handle, site, lower + upper - current, threshold) > threshold
+                )
+                continue
+            for value in range(lower, upper + 1):
+                logs[value - lower] = 0.0 if value == current else kernel.delta(handle, site, value)
+            chosen = lower + pick_from_logs(logs, upper - lower + 1, rng.random())
+            if chosen != current:
+                kernel.commit(handle, site, chosen)
+                moves += 1
+    return moves, moves / max(1, sweeps * kernel.size(handle))
+
+
+@njit(cache=True)
+def widest_site(handle: int) -> int:
+    """Return the most values that a site has; bounds can follow other variables."""
+    widest = 1
+    for site in range(kernel.size(handle)):
+        lower, upper = kernel.bounds(handle, site)
+        widest = max(widest, upper - lower + 1)
+    if widest > MAX_VALUES:
+        raise ValueError("the bounds of a discrete variable grew past a million values")
+    return widest
+
+
+class DiscreteGibbs(LocalStep):
+    """Draw each site in turn from its exact conditional distribution.
+
+    Parameters
+    ----------
+    vars : variable or list of variables
+        Discrete variables with a finite support. Each element is a site.
+    sweeps : int, default 1
+        Visits to every site in one draw. Raise it when NUTS takes most of the time.
+    model, rng, initial_point, compile_kwargs, blocked
+        As for PyMC's steps.
+
+    Notes
+    -----
+    `bnp_acceptance` is the share of visits that changed the site.
+    """
+
+    name = "discrete_gibbs"
+
+    def _advance(self, sweeps: int) -> tuple[int, float]:
+        return gibbs_sweeps(self.target.handle, sweeps, self.rng)
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        ours = isinstance(distribution_of(var).owner.op, IBPRV)
+        return Competence.IDEAL if ours else Competence.INCOMPATIBLE

@@ -1,0 +1,190 @@
+"""Zanella's (2020) locally balanced proposals over single-site changes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from pymc_bnp.arguments import one_of, whole_number
+from pymc_bnp.local import kernel
+from pymc_bnp.local.factors import Factors
+from pymc_bnp.steps.choice import pick, shuffle
+from pymc_bnp.steps.discrete_gibbs import widest_site
+from pymc_bnp.steps.local_step import LocalStep, Variables
+
+BALANCING = ("barker", "sqrt", "min", "max")
+# Weights stop at exp(CAP) * min(1, t). The lesser of two balanced functions is balanced.
+CAP = 600.0
+# Above this many affected sites a move, a sum tree over all sites costs more than it saves.
+TREE_REACH = 64
+BLOCK_SIZE = 16
+# A sweep prices each site about this many times.
+EFFORT = 8
+
+
+@njit(cache=True)
+def balance(function: int, change: float) -> float:
+    """Return g(exp(change)) for the function at this place in `BALANCING`."""
+    if function == 0:
+        return 1.0 / (1.0 + np.exp(-change))
+    if function == 1:
+        log_weight = change / 2
+    elif function == 2:
+        log_weight = min(change, 0.0)
+    else:
+        log_weight = max(change, 0.0)
+    return np.exp(min(log_weight, CAP + min(change, 0.0)))
+
+
+@njit(cache=True)
+def _site_weight(handle: int, site: int, function: int, weights: np.ndarray) -> float:
+    """Fill `weights` for each value of a site, and return their sum."""
+    lower, upper = kernel.bounds(handle, site)
+    current, total = kernel.value_of(handle, site), 0.0
+    for value in range(lower, upper + 1):
+        weight = 0.0 if value == current else balance(function, kernel.delta(handle, site, value))
+        weights[value - lower] = weight
+        total += weight
+    return total
+
+
+@njit(cache=True)
+def set_leaf(tree: np.ndarray, leaf: int, weight: float) -> None:
+    """Set a weight in a sum tree. Parents are summed anew, so nothing drifts."""
+    node = tree.size // 2 + leaf
+    tree[node] = weight
+    while node > 1:
+        weight += tree[node ^ 1]
+        node >>= 1
+        tree[node] = weight
+
+
+@njit(cache=True)
+def draw_leaf(tree: np.ndarray, uniform: float) -> int:
+    node, remaining = 1, uniform * tree[1]
+    while node < tree.size // 2:
+        left = tree[2 * node]
+        right = (remaining >= left) & (tree[2 * node + 1] > 0)
+        remaining -= left if right else 0.0
+        node = 2 * node + right
+    return node - tree.size // 2
+
+
+@njit(cache=True)
+def informed_sweeps(
+    handle: int,
+    factors: Factors,
+    use_factors: bool,
+    block_size: int,
+    proposals: int,
+    function: int,
+    sweeps: int,
+    rng: np.random.Generator,
+) -> tuple[int, float]:
+    """Make about `proposals` moves within each block. With `use_factors` there is one block."""
+    size = kernel.size(handle)
+    sites, found = np.arange(size), np.arange(block_size)
+    seen, saved = np.zeros(block_size, np.bool_), np.empty(block_size)
+    weights, tree = np.empty(widest_site(handle)), np.empty(2 * block_size)
+    accepted = proposed = 0
+    for _ in range(sweeps):
+        if not use_factors:
+            shuffle(sites, rng)
+        for first in range(0, size, block_size):
+            members = min(block_size, size - first)
+            tree[:] = 0.0
+            for leaf in range(members):
+                set_leaf(tree, leaf, _site_weight(handle, sites[first + leaf], function, weights))
+            # A fixed number of moves that are all accepted would keep the parity of the state.
+            for _ in range(proposals + (rng.random() < 0.5)):
+                proposed += 1
+                before = tree[1]
+                if before == 0:
+                    continue
+                site = sites[first + draw_leaf(tree, rng.random())]
+                lower, upper = kernel.bounds(handle, site)
+                old = kernel.value_of(handle, site)
+                new = lower + upper - old
+                if upper - lower > 1:
+                    total = _site_weight(handle, site, function, weights)
+                    new = lower + pick(weights, upper - lower + 1, total, rng.random())
+                kernel.commit(handle, site, new)
+                count = kernel.affected(factors, site, seen, found) if use_factors else members
+                for index in range(count):
+                    leaf = found[index]
+                    saved[index] = tree[block_size + leaf]
+                    set_leaf(
+                        tree, leaf, _site_weight(handle, sites[first + leaf], function, weights)
+                    )
+                if rng.random() * tree[1] < before:
+                    accepted += 1
+                    continue
+                kernel.commit(handle, site, old)
+                for index in range(count):
+                    set_leaf(tree, found[index], saved[index])
+    return accepted, accepted / max(1, proposed)
+
+
+class LocallyBalanced(LocalStep):
+    """Propose single-site changes in proportion to a balanced function of their exact ratios.
+
+    Where a change affects few other sites, all weights sit in a sum tree and only the affected
+    ones are priced again. Where it affects many, the sites are dealt into random blocks and the
+    proposal looks within one block at a time.
+
+    Parameters
+    ----------
+    vars : variable or list of variables
+        Discrete variables with a finite support. Each element is a site.
+    balancing : {"barker", "sqrt", "min", "max"}, default "barker"
+        The weight of a change whose density ratio is t: t / (1 + t), sqrt(t), min(1, t) or
+        max(1, t). All four are exact; "max" is the least informed.
+    block_size : int, optional
+        Use blocks of this many sites, whatever the model's structure.
+    sweeps : int, default 1
+        Sweeps in one draw. A sweep prices each site about eight times.
+    model, rng, initial_point, compile_kwargs, blocked
+        As for PyMC's steps.
+
+    Notes
+    -----
+    `bnp_acceptance` is the share of proposals accepted.
+    """
+
+    name = "locally_balanced"
+
+    def __init__(
+        self,
+        vars: Variables,
+        *,
+        balancing: str = "barker",
+        block_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.balancing = one_of("balancing", balancing, BALANCING)
+        self.block_size = None if block_size is None else whole_number("block_size", block_size)
+        super().__init__(vars, **options)
+
+    def _prepare(self) -> None:
+        size = max(1, self.target.size)
+        self._use_factors = self.block_size is None and self.target.factors.reach <= TREE_REACH
+        if self._use_factors:
+            self._factors = self.target.factors
+            self._block_size, reach = size, self._factors.reach
+        else:
+            self._factors = Factors(*[np.zeros(0, np.int64)] * 4)
+            self._block_size = reach = min(size, self.block_size or BLOCK_SIZE)
+        self._proposals = math.ceil(self._block_size * min(1, EFFORT / reach))
+
+    def _advance(self, sweeps: int) -> tuple[int, float]:
+        return informed_sweeps(
+            self.target.handle,
+            self._factors,
+            self._use_factors,
+            self._block_size,
+            self._proposals,
+            BALANCING.index(self.balancing),
+            sweeps,
+            self.rng,
+        )
