@@ -36,6 +36,22 @@ def test_bernoulli_choices_follow_the_prior():
     assert not agrees(counts, chance_of_best(likelihood))
 
 
+@pytest.mark.parametrize(
+    ("prior", "totals", "pulls"),
+    [
+        (pm.Mixture.dist([0.8, 0.2], pm.Beta.dist([20, 140], [180, 60])), [1, 2, 0], [3, 4, 0]),
+        (pm.Uniform.dist(0.01, 0.012), [1, 20, 0], [300, 1000, 0]),
+        (pm.TruncatedNormal.dist(0.1, 0.01, lower=0, upper=1), [90, 80, 70], [100, 100, 100]),
+    ],
+    ids=["two modes", "narrow", "far from the data"],
+)
+@pytest.mark.slow
+def test_awkward_priors(prior, totals, pulls):
+    grid = np.linspace(0, 1, 50_001)[1:-1, None]
+    logs = pm.logp(prior, grid).eval(mode="FAST_COMPILE") + stats.binom.logpmf(totals, pulls, grid)
+    assert agrees(frequencies(prior, totals, pulls), chance_of_best(np.exp(logs - logs.max(0))))
+
+
 def test_gaussian_choices_with_heavy_tails_and_an_unplayed_arm():
     totals, pulls, grid = np.array([4, 3, 0]), np.array([2, 9, 0]), np.linspace(-60, 60, 20_001)
     prior = pm.StudentT.dist(3, mu=[0, 0.5, -1], sigma=0.7)
