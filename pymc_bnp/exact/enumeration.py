@@ -11,12 +11,12 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pymc.distributions.distribution import PartialObservedRV
 from pymc.util import get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 from scipy.special import logsumexp
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.local.sites import bounds_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,11 +174,6 @@ def _cell_values(
             raise ValueError(f"support[{value.name!r}] must be a list of whole numbers")
         return [listed.tolist()] * math.prod(shape)
     bounds = _bounds(model.values_to_rvs[value])
-    if bounds is None:
-        raise ValueError(
-            f"{value.name!r} has no known finite range: "
-            f"list its values, as in support={{{value.name!r}: range(10)}}"
-        )
     graphs = model.replace_rvs_by_values([pt.broadcast_to(bound, shape) for bound in bounds])
     parents = [variable for variable in ancestors(graphs) if variable in earlier]
     evaluate = pm.compile([*parents, *given], graphs, mode="FAST_COMPILE", on_unused_input="ignore")
@@ -188,22 +183,15 @@ def _cell_values(
     return [range(int(a), int(max(a, b)) + 1) for a, b in zip(lowest, highest, strict=True)]
 
 
-def _bounds(variable: Any) -> tuple[Any, Any] | None:
-    """Return the least and greatest value of a random variable, if both are known."""
-    op, inputs = variable.owner.op, variable.owner.inputs
-    if isinstance(op, PartialObservedRV):
-        whole = _bounds(inputs[0])
-        return whole and (pt.min(whole[0]), pt.max(whole[1]))
-    if isinstance(op, pm.Bernoulli):
-        return 0, 1
-    if isinstance(op, pm.Categorical):
-        return 0, op.dist_params(variable.owner)[0].shape[-1] - 1
-    if isinstance(op, pm.DiscreteUniform):
-        return tuple(op.dist_params(variable.owner))
-    if isinstance(op, (pm.Binomial, pm.BetaBinomial)):
-        return 0, op.dist_params(variable.owner)[0]
-    if isinstance(op, pm.HyperGeometric):
-        return 0, op.dist_params(variable.owner)[2]
+def _bounds(variable: Any) -> tuple[Any, Any]:
+    """Return the least and greatest value, as graphs that may depend on other variables."""
+    op = variable.owner.op
     if isinstance(op, (pm.Multinomial, pm.DirichletMultinomial)):
         return 0, op.dist_params(variable.owner)[0][..., None]
-    return None
+    try:
+        return bounds_of(variable, sites=())
+    except ValueError:
+        raise ValueError(
+            f"{variable.name!r} has no known finite range: "
+            f"list its values, as in support={{{variable.name!r}: range(10)}}"
+        ) from None

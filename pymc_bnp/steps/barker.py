@@ -40,7 +40,7 @@ class Barker(BlockedStep):
     """
 
     name = "barker"
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, Any] = {
         "barker_acceptance": (np.float64, []),
         "barker_step_size": (np.float64, []),
     }

@@ -81,7 +81,7 @@ class SimulatedMetropolis(BlockedStep):
     """
 
     name = "simulated_metropolis"
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, Any] = {
         "simulated_accepted": (bool, []),
         "simulated_log_likelihood": (np.float64, []),
         "simulated_noise": (np.float64, []),
@@ -134,7 +134,7 @@ class SimulatedMetropolis(BlockedStep):
         self.tune, self._to_adapt, self._adapted = tune > 0, 3 * tune // 4, 0
         self._position: np.ndarray | None = None
         self._visited: deque[Parameters] = deque(maxlen=max(1, tune // 4))
-        self._noise = math.nan
+        self._noise, self._kept = math.nan, -math.inf
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Make one random-walk proposal."""

@@ -2,6 +2,7 @@ import pymc as pm
 import pytest
 from pymc.step_methods import BlockedStep
 
+import pymc_bnp as bnp
 from pymc_bnp.exact import check_invariance
 
 
@@ -29,6 +30,14 @@ def test_pymc_passes_and_a_step_for_a_nearby_model_fails():
     wrong = pm.BinaryGibbsMetropolis([other["z"]], model=other)
     wrong.vars = step.vars
     assert check_invariance(wrong, model=model, draws=3000, random_seed=0).p_value < 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["DiscreteGibbs", "HammingBall", "LocallyBalanced", "BinaryHMC"])
+def test_it_runs_on_the_discrete_steps(name):
+    with coupled(1.0) as model:
+        result = check_invariance(getattr(bnp, name)([model["z"]]), random_seed=0)
+    assert result and result.connected
 
 
 def test_frozen_lockstep_and_escaping_steps_are_told_apart():
