@@ -50,7 +50,7 @@ def main(items=30, users=2000, draws=500):
         rankings = {
             "popularity": np.argsort(-liked),
             "average rating": np.argsort(-(liked + 1) / (liked + disliked + 2)),
-            "optimal": bnp.decisions.optimal_ranking(*posterior, train_share=0.8),
+            "fitted optimum": bnp.decisions.optimal_ranking(*posterior, train_share=0.8),
         }
         for name, ranking in rankings.items():
             rows[world, name] = {
