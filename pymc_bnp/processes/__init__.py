@@ -1,0 +1,1 @@
+"""Levy measures, their truncations, and Poisson processes."""
