@@ -16,8 +16,8 @@ import pymc_bnp as bnp
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--K", type=int, default=60)
-    parser.add_argument("--draws", type=int, default=500)
+    parser.add_argument("--K", type=int, default=50)
+    parser.add_argument("--draws", type=int, default=400)
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--figure", default="coal_mining.png")
     options = parser.parse_args(arguments)
@@ -27,8 +27,8 @@ def main(arguments=None):
     with pm.Model():
         bnp.GammaCoxProcess(
             "disasters",
-            alpha=3.0,
-            rate=3.0 / 200,
+            alpha=1.5,
+            rate=1.5 / 200,
             bandwidth=pm.LogNormal("bandwidth", np.log(10), 0.3),
             window=(1851, 1963),
             K=options.K,
@@ -40,7 +40,7 @@ def main(arguments=None):
             tune=options.draws,
             chains=options.chains,
             cores=1,
-            target_accept=0.95,
+            target_accept=0.9,
             random_seed=1,
             # Atoms swap labels, so only the intensity is worth checking.
             compute_convergence_checks=False,

@@ -19,7 +19,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--K", type=int, default=40)
     parser.add_argument("--discount", type=float, default=0.0)
-    parser.add_argument("--draws", type=int, default=500)
+    parser.add_argument("--draws", type=int, default=400)
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--figure", default="mixture_density.png")
     options = parser.parse_args(arguments)
@@ -39,7 +39,7 @@ def main(arguments=None):
             tune=options.draws,
             chains=options.chains,
             cores=1,
-            target_accept=0.95,
+            target_accept=0.9,
             random_seed=1,
             # Components swap labels, so only the density is worth checking.
             compute_convergence_checks=False,

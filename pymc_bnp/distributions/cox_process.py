@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import normalize_rng_param
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import one_of
@@ -40,7 +41,7 @@ class _Kernels:
         self.counts = pt.exp(self.log_heights + log_inside)
 
     def log_intensity(self, points: Any) -> Variable:
-        total = self.log_heights
+        total, folded = self.log_heights, 1.0
         walls = zip(*np.atleast_1d(self.window.lower, self.window.upper), strict=True)
         for axis, (lower, upper) in enumerate(walls):
             x = (points[:, axis] if self.window.shape else points)[:, None]
@@ -51,8 +52,9 @@ class _Kernels:
                 images = (
                     pt.exp(-2 * (x - wall) * (centre - wall) / width**2) for wall in (lower, upper)
                 )
-                total = total + pt.log1p(sum(images))
-        return pt.logsumexp(total, axis=-1)
+                folded = folded * (1 + sum(images))
+        peak = disconnected_grad(total.max(axis=-1))
+        return peak + pt.log((pt.exp(total - peak[:, None]) * folded).sum(axis=-1))
 
     def draw(self, rng: Any) -> tuple[Variable, Variable]:
         """Return the generator's next state and the points, with no thinning."""
@@ -99,7 +101,8 @@ def cox_intensity(
 ) -> Variable:
     """Return the intensity of a `CoxProcess` with these parameters at each of the points."""
     box = Window.parse(window)
-    kernels = _Kernels(*_parameters(weights, locations, bandwidth, box, edge), box, edge)
+    log_weights, locations, bandwidth = _parameters(weights, locations, bandwidth, box, edge)
+    kernels = _Kernels(log_weights, locations, bandwidth, box, edge)
     return pt.exp(kernels.log_intensity(pt.as_tensor_variable(box.points("points", points))))
 
 

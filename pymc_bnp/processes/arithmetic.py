@@ -1,4 +1,4 @@
-"""Arithmetic on the log scale that serves arrays and tensors alike, so formulas are written once."""
+"""Arithmetic on the log scale for arrays and tensors alike, so formulas are written once."""
 
 from collections.abc import Callable
 from typing import Any

@@ -120,6 +120,8 @@ def prior_error(
 ) -> TruncationCost:
     """Return the error of a truncation of a measure with scalar parameters."""
     if truncation.method == "iid":
+        if truncation.bounded and measure._scale <= 0:
+            raise ValueError("method='iid' needs a positive concentration; use method='ranked'")
         left_over = iid_shortfall(truncation, measure)
         distance = _iid_distance(truncation, measure, observations)
     else:

@@ -139,9 +139,7 @@ class LevyMeasure(ABC):
     def _tail(self, x: Any) -> Any:
         # The density is exponential in x far to the left, and for logits far to the right.
         # Those parts are exact; Gauss-Legendre panels cover the bend between them.
-        left = -_DECAY - ar.softplus(ar.log(self._decay))
-        if not self.bounded:
-            left = -_DECAY - ar.log(self._decay)
+        left = -_DECAY - ar.log(self._decay + 1 if self.bounded else self._decay)
         start = ar.at_least(x, left)
         hazard = ar.exp(self._log_hazard(start)) + _DECAY / self._decay
         end = self._from_log_hazard(ar.log(hazard))

@@ -49,7 +49,7 @@ def build(family, method, K, known):
 
 
 def log_moment(family, alpha, K, power, misses):
-    """Return log E[w^power exp(-EXPOSURE w)], or log E[w^power (1 - w)^misses], of an iid weight."""
+    """Return log E[w^power exp(-EXPOSURE w)], or log E[w^power (1 - w)^misses], for iid w."""
     if family == "beta":
         return special.betaln(alpha / K + power, 1 + misses) - special.betaln(alpha / K, 1)
     if family == "generalized":
@@ -123,7 +123,7 @@ def main():
         if "beta" in family and method == "size_biased":
             continue
         result = run(family, method, K, mass == "known", sampler, options.draws)
-        print(*case, *(f"| {name} {value:.4g}" for name, value in result.items()), flush=True)
+        print(*case, *(f"| {name} {value:.5g}" for name, value in result.items()), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, special
@@ -18,7 +20,7 @@ def integral(function, low, high):
     cuts = np.linspace(np.log(low), np.log(high), 30)
     return sum(
         integrate.quad(lambda u: function(np.exp(u)) * np.exp(u), *ends)[0]
-        for ends in zip(cuts, cuts[1:], strict=False)
+        for ends in pairwise(cuts)
     )
 
 
