@@ -3,8 +3,19 @@
 from pymc.step_methods import STEP_METHODS
 
 from pymc_bnp import local
+from pymc_bnp.diagnostics.truncation import check_truncation, smallest_truncation, truncation_error
+from pymc_bnp.distributions.beta_process import BetaProcess
+from pymc_bnp.distributions.cox_process import CoxProcess, GammaCoxProcess, cox_intensity
+from pymc_bnp.distributions.gamma_process import GammaProcess
+from pymc_bnp.distributions.generalized_gamma_process import GeneralizedGammaProcess
 from pymc_bnp.distributions.ibp import IBP
+from pymc_bnp.distributions.poisson_process import PoissonProcess
 from pymc_bnp.local import explain
+from pymc_bnp.plots.measures import plot_atoms, plot_cumulative_mass
+from pymc_bnp.processes.atoms import RandomMeasure, draw_atoms
+from pymc_bnp.processes.levy import BetaMeasure, GammaMeasure
+from pymc_bnp.processes.poisson import Campbell, simulate_poisson_process
+from pymc_bnp.processes.weights import normalize
 from pymc_bnp.steps.binary_hmc import BinaryHMC
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.hamming_ball import HammingBall
@@ -15,10 +26,29 @@ STEP_METHODS.extend([DiscreteGibbs])
 
 __all__ = [
     "IBP",
+    "BetaMeasure",
+    "BetaProcess",
     "BinaryHMC",
+    "Campbell",
+    "CoxProcess",
     "DiscreteGibbs",
+    "GammaCoxProcess",
+    "GammaMeasure",
+    "GammaProcess",
+    "GeneralizedGammaProcess",
     "HammingBall",
     "LocallyBalanced",
+    "PoissonProcess",
+    "RandomMeasure",
+    "check_truncation",
+    "cox_intensity",
+    "draw_atoms",
     "explain",
     "local",
+    "normalize",
+    "plot_atoms",
+    "plot_cumulative_mass",
+    "simulate_poisson_process",
+    "smallest_truncation",
+    "truncation_error",
 ]

@@ -8,7 +8,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pymc.distributions.distribution import _support_point
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.abstract import _logprob
+from pymc.logprob.transform_value import TransformedValue
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
@@ -18,6 +21,7 @@ from pytensor.link.numba.dispatch.basic import (
     numba_funcify_ensure_cache,
     register_funcify_default_op_cache_key,
 )
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.scalar import get_scalar_type
 
 
@@ -61,3 +65,27 @@ def define_function(source: str, name: str, names: dict[str, Any], key: str | No
 def inline_inner_graph(node: Apply) -> list[Variable]:
     """Return the outputs of an `OpFromGraph` node, written in terms of its inputs."""
     return inline_ofg_node(node)
+
+
+def register_numba_draw(op_type: type, build: Callable[[Any], Any]) -> None:
+    """Compile one unbatched draw of this `RandomVariable` as the function `build(op)` returns."""
+    version = int(source_hash(build)[:15], 16)
+    numba_core_rv_funcify.register(op_type)(lambda op, node: (build(op), version))
+
+
+def register_density(
+    op_type: type, logp: Callable[..., Variable], support_point: Callable[..., Variable]
+) -> None:
+    """Register `logp(op, value, *inputs)` and `support_point(op, variable, *inputs)`.
+
+    Unlike the methods of a `Distribution`, these are given the Op.
+    """
+    _logprob.register(op_type)(lambda op, values, *inputs, **_: logp(op, values[0], *inputs))
+    _support_point.register(op_type)(support_point)
+
+
+def back_transformed(value: Variable) -> Variable:
+    """Return what a transform's `backward` built, given the value that `logp` receives."""
+    if value.owner is not None and isinstance(value.owner.op, TransformedValue):
+        return value.owner.inputs[0]
+    return value
