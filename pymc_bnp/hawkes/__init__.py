@@ -1,0 +1,1 @@
+"""The discrete-time network Hawkes process: data, kernels, model and variational fit."""
