@@ -22,92 +22,88 @@ def sweep_edges(
     `base` is the background at each cell, and `slab[source, target, b]` the coupling that an edge
     has if present. Returns each cell's background events and each coupling's children.
 
+    Each target takes three passes over its sources: backwards to add up the present edges, forwards
+    to redraw each, and backwards to share out the events.
+
     A rate without one edge is the sum of the edges before it and of those after it, each kept
     apart. Subtracting the edge instead would round away a background that is small beside it.
     """
-    nodes, _, functions = slab.shape
-    offsets, cells, rows, table = index.offsets, index.cell, index.row, index.table
+    nodes, offsets = len(slab), index.offsets
     before, after = base.copy(), np.zeros(len(base))
     orphans = index.counts.copy()
     children = np.zeros(slab.shape)
     longest = 0
     for target in range(nodes):
         longest = max(longest, offsets[(target + 1) * nodes] - offsets[target * nodes])
-    saved = np.empty(longest)
+    # For each pair of the current target: the edge's excitation, and a rate without it.
+    all_shares, all_saved = np.empty(longest), np.empty(longest)
 
     for target in range(nodes):
         bounds = offsets[target * nodes : (target + 1) * nodes + 1]
-        first = bounds[0]
-        for source in range(nodes - 1, -1, -1):
-            if present[source, target]:
+        for stage in range(3):
+            for turn in range(nodes):
+                source = turn if stage == 1 else nodes - 1 - turn
+                odds = log_odds[source, target]
+                if not present[source, target] and (stage == 2 or odds == -np.inf):
+                    continue
+                low, high = bounds[source], bounds[source + 1]
+                cells, rows = index.cell[low:high], index.row[low:high]
+                shares = all_shares[low - bounds[0] : high - bounds[0]]
+                saved = all_saved[low - bounds[0] : high - bounds[0]]
                 coupling = slab[source, target]
-                for pair in range(bounds[source], bounds[source + 1]):
-                    saved[pair - first] = after[cells[pair]]
-                    after[cells[pair]] += _excitation(table, rows[pair], coupling)
-
-        for source in range(nodes):
-            coupling, low, high = slab[source, target], bounds[source], bounds[source + 1]
-            if present[source, target]:
-                for pair in range(low, high):
-                    after[cells[pair]] = saved[pair - first]
-            odds = log_odds[source, target]
-            if math.isfinite(odds):
-                odds += _gain(index, low, high, coupling, before, after)
-                odds -= _excitation(index.exposure, source, coupling)
-            present[source, target] = rng.random() < 1 / (1 + math.exp(-odds))
-            if present[source, target]:
-                for pair in range(low, high):
-                    saved[pair - first] = before[cells[pair]]
-                    before[cells[pair]] += _excitation(table, rows[pair], coupling)
-
-        # A multinomial as a chain of binomials: each edge takes its share of what is left.
-        for source in range(nodes - 1, -1, -1):
-            if not present[source, target]:
-                continue
-            coupling = slab[source, target]
-            for pair in range(bounds[source], bounds[source + 1]):
-                cell, row = cells[pair], rows[pair]
-                share = _excitation(table, row, coupling)
-                taken = _binomial(rng, orphans[cell], share, saved[pair - first])
-                orphans[cell] -= taken
-                for b in range(functions - 1, -1, -1):
-                    if taken == 0:
-                        break
-                    rest = _excitation(table, row, coupling[:b])
-                    split = _binomial(rng, taken, coupling[b] * table[row, b], rest)
-                    children[source, target, b] += split
-                    taken -= split
+                if stage == 0:
+                    _excite(shares, index.table, rows, coupling)
+                    if present[source, target]:
+                        _add(after, cells, shares, saved)
+                elif stage == 1:
+                    for pair in range(len(cells) if present[source, target] else 0):
+                        after[cells[pair]] = saved[pair]
+                    if math.isfinite(odds):
+                        odds += _gain(cells, shares, index.counts, before, after)
+                        for b in range(len(coupling)):
+                            odds -= coupling[b] * index.exposure[source, b]
+                    present[source, target] = rng.random() < 1 / (1 + math.exp(-odds))
+                    if present[source, target]:
+                        _add(before, cells, shares, saved)
+                else:
+                    adopted = children[source, target]
+                    _adopt(rng, orphans, adopted, cells, shares, saved, index.table, rows, coupling)
     return orphans, children
 
 
-@njit(cache=True, inline="always")
-def _excitation(table: np.ndarray, row: int, coupling: np.ndarray) -> float:
-    total = 0.0
-    for b in range(len(coupling)):
-        total += coupling[b] * table[row, b]
-    return total
+@njit(cache=True)
+def _excite(shares: np.ndarray, table: np.ndarray, rows: np.ndarray, coupling: np.ndarray) -> None:
+    # Three functions a pass: a short inner loop of unknown length would cost more than its work.
+    last = len(coupling) - 1
+    for first in range(0, len(coupling), 3):
+        second, third = min(first + 1, last), min(first + 2, last)
+        one, two, three = (
+            coupling[first],
+            coupling[second] * (second > first),
+            coupling[third] * (third > second),
+        )
+        for pair in range(len(rows)):
+            row = rows[pair]
+            part = one * table[row, first] + two * table[row, second] + three * table[row, third]
+            shares[pair] = shares[pair] + part if first else part
+
+
+@njit(cache=True)
+def _add(rates: np.ndarray, cells: np.ndarray, shares: np.ndarray, saved: np.ndarray) -> None:
+    for pair in range(len(cells)):
+        saved[pair] = rates[cells[pair]]
+        rates[cells[pair]] += shares[pair]
 
 
 @njit(cache=True, error_model="numpy")
 def _gain(
-    index: EdgeIndex,
-    low: int,
-    high: int,
-    coupling: np.ndarray,
-    before: np.ndarray,
-    after: np.ndarray,
+    cells: np.ndarray, shares: np.ndarray, counts: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> float:
     """Return the rise in `sum(count * log(rate))` from adding one edge."""
-    cells, rows, table, counts = (
-        index.cell[low:high],
-        index.row[low:high],
-        index.table,
-        index.counts,
-    )
     total, product = 0.0, 1.0
     for pair in range(len(cells)):
         cell = cells[pair]
-        ratio = 1 + _excitation(table, rows[pair], coupling) / (before[cell] + after[cell])
+        ratio = 1 + shares[pair] / (before[cell] + after[cell])
         # Logarithms cost more than all the rest, so ratios are multiplied while that is safe.
         if counts[cell] <= 2 and ratio < 1e50:
             product *= ratio if counts[cell] == 1 else ratio * ratio
@@ -120,13 +116,36 @@ def _gain(
 
 
 @njit(cache=True, error_model="numpy")
-def _binomial(rng: np.random.Generator, trials: int, share: float, rest: float) -> int:
-    if trials == 0 or share <= 0:
-        return 0
-    chance = share / (share + rest)
-    if trials > 16:
-        return rng.binomial(trials, chance)
-    taken = 0
-    for _ in range(trials):
-        taken += rng.random() < chance
-    return taken
+def _adopt(
+    rng: np.random.Generator,
+    orphans: np.ndarray,
+    children: np.ndarray,
+    cells: np.ndarray,
+    shares: np.ndarray,
+    rest: np.ndarray,
+    table: np.ndarray,
+    rows: np.ndarray,
+    coupling: np.ndarray,
+) -> None:
+    """Give one edge its share of the events that later edges left: a step of a multinomial."""
+    for pair in range(len(cells)):
+        cell, row = cells[pair], rows[pair]
+        left, rate = orphans[cell], shares[pair] + rest[pair]
+        if left > 16:
+            for b in range(len(coupling) - 1, -1, -1):
+                share, others = coupling[b] * table[row, b], rest[pair]
+                for earlier in range(b):
+                    others += coupling[earlier] * table[row, earlier]
+                if share > 0:
+                    taken = rng.binomial(orphans[cell], share / (share + others))
+                    children[b] += taken
+                    orphans[cell] -= taken
+            continue
+        for _ in range(left):
+            position = rng.random() * rate
+            for b in range(len(coupling) if position < shares[pair] else 0):
+                position -= coupling[b] * table[row, b]
+                if position < 0:
+                    children[b] += 1
+                    orphans[cell] -= 1
+                    break
