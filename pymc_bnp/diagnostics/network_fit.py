@@ -49,7 +49,7 @@ class Predictions:
         if (order >= 0).all():
             return replace(counts, values=counts.values[:, order])
         if not np.array_equal(nodes, np.arange(len(nodes))):
-            raise ValueError(f"{name} has no node {nodes[order.argmin()]!r}")
+            raise ValueError(f"{name} has no node {nodes.tolist()[order.argmin()]!r}")
         return counts
 
     def _lagged(self, lags: int) -> sparse.csr_array:

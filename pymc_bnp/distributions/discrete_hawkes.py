@@ -14,8 +14,10 @@ from pymc.model import Model, modelcontext
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import shape_tuple
 
 from pymc_bnp.arguments import positive_number
+from pymc_bnp.distributions import discrete_hawkes_rule  # noqa: F401  (registers the rule)
 from pymc_bnp.distributions.discrete_hawkes_likelihood import HawkesLogLikelihood, ListEvents
 from pymc_bnp.hawkes import simulation
 from pymc_bnp.hawkes.bases import normalised_basis
@@ -268,9 +270,8 @@ def _batched_log_likelihood(*inputs: Any) -> Variable:
     if all(item.ndim == core for item, core in pairs):
         return _log_likelihood(*inputs)
     # Event lists differ in length, so a batch is a loop.
-    batch = pt.broadcast_shape(
-        *(tuple(item.shape)[: item.ndim - core] for item, core in pairs), arrays_are_shapes=True
-    )
+    shapes = [shape_tuple(item)[: item.ndim - core] for item, core in pairs]
+    batch = pt.broadcast_shape(*shapes, arrays_are_shapes=True)
     flat = []
     for item, core in pairs:
         core_shape = tuple(item.shape)[item.ndim - core :]

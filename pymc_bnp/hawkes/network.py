@@ -54,7 +54,7 @@ def NetworkHawkes(
     name : str
         Prefix of the variables.
     counts : array_like
-        ``[bin, node]``. Labels, trials and the bin width are taken from `bin_events`' result.
+        ``[bin, node]``, or a `pm.Data` of them. Labels, trials and the bin width are taken from `bin_events`' result.
     basis : array_like
         ``[lag, b]``, such as ``cosine_basis(10, 3)``.
     network : {"erdos_renyi", "stochastic_block", "latent_distance"}
@@ -153,7 +153,6 @@ def NetworkHawkes(
     if not mutable or trials is not None:
         trials = data.lengths
         parts.record("trials", trials, (parts.dim("trial", range(len(trials))),))
-    time = None if mutable else parts.dim("time", data.times)
     return DiscreteHawkes(
         f"{name}_counts",
         background,
@@ -164,7 +163,7 @@ def NetworkHawkes(
         trials=trials,
         allow_unstable=allow_unstable,
         observed=counts if mutable else data.values,
-        dims=(time, node),
+        dims=None if mutable else (parts.dim("time", data.times), node),
     )
 
 

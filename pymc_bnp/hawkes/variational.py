@@ -153,7 +153,7 @@ def _as_tree(model: Any, values: dict, history: list[float], method: str) -> xr.
     )
     if model.deterministics:
         posterior = pm.compute_deterministics(
-            posterior, model=model, merge_dataset=True, progressbar=False
+            posterior, model=model, extend_dataset=True, progressbar=False
         )
     posterior.attrs["approximation"] = f"mean-field, {method}"
     groups = {

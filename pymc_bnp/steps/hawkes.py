@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from pymc.model import modelcontext
-from pymc.step_methods import STEP_METHODS, BlockedStep
+from pymc.step_methods import BlockedStep
 from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from scipy.special import expit, logit, softmax
@@ -100,10 +100,6 @@ class HawkesGibbs(BlockedStep):
             if "adjacency" in item.roles and var in item.roles.values():
                 return Competence.IDEAL
         return Competence.INCOMPATIBLE
-
-
-# Ties go to the earlier entry, and PyMC's own step is also ideal for Bernoulli variables.
-STEP_METHODS.insert(0, HawkesGibbs)
 
 
 class _Process:
