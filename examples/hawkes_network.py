@@ -26,7 +26,7 @@ def delayed_flights(days, airlines):
     late = flights[flights["dep_delay"] > 60]
     # The event is the moment at which a flight becomes an hour late, in local time.
     time = pd.to_datetime(late[["year", "month", "day", "hour", "minute"]]) + pd.Timedelta("1h")
-    events = pd.DataFrame({"time": time, "node": late["carrier"]})[time.dt.dayofyear <= days]
+    events = pd.DataFrame({"time": time, "node": late["carrier"]})[time.dt.day_of_year <= days]
     events = events[events["time"].dt.year == 2013]
     return events[events["node"].isin(events["node"].value_counts().index[:airlines])]
 

@@ -96,7 +96,7 @@ def summarize_network(
     by_chain = present.mean(axis=1)
     lower, upper = np.quantile(weights, quantiles, axis=(0, 1))
     columns = {
-        "probability": by_chain.mean(axis=0),
+        "probability": draws.probability,
         "weight": weights.mean(axis=(0, 1)),
         "lower": lower,
         "upper": upper,

@@ -122,6 +122,14 @@ class NetworkDraws:
         return values.reshape(self.shape + values.shape[1:])
 
     @cached_property
+    def probability(self) -> np.ndarray:
+        """Of each edge: a variational fit's own, or else its share of the draws."""
+        fitted = self._group("fit").get("edge_probability") if self.counts_name else None
+        if fitted is not None and "approximation" in self.samples.attrs:
+            return fitted.values
+        return (self.weights > 0).mean(axis=(0, 1))
+
+    @cached_property
     def nodes(self) -> np.ndarray:
         """The labels of the nodes."""
         observed = self._group("observed_data").get(self.counts_name)

@@ -7,6 +7,10 @@ from pymc_bnp.hawkes.blocks import sweep_labels
 from pymc_bnp.hawkes.conjugate import log_gamma, totals
 from pymc_bnp.hawkes.history import bin_starts, exposure_by_lag, score_events
 
+# The spike shrinks a weight so hard that an edge which falls into it early never grows. So edges
+# stay undecided for this many passes.
+_UNDECIDED_PASSES = 15
+
 
 class MeanField:
     """Factors for the background, impulses, and each edge jointly with its weight.
@@ -36,6 +40,7 @@ class MeanField:
         live = self.scale > 0
         self.coupling = (live / (2 * np.maximum(live.sum(axis=0), 1)))[..., None] * given["mixture"]
         self.orphans, self.children = np.zeros(self.base.shape), np.zeros(self.coupling.shape)
+        self._progress = 0.0
         self._rest = 0.0  # The ELBO but for the events' own term.
         self.update(*self.expect(self.starts)[1:], 1.0)
 
@@ -74,7 +79,10 @@ class MeanField:
         shape, rate = self.prior[0] + self.children.sum(axis=-1), self.prior[1] + self.exposure
         self.weights = shape, rate
         evidence = _log_normaliser(shape, rate) - _log_normaliser(*self.prior)
-        present = self.network.update(evidence[0] - evidence[1])
+        self._progress += step
+        if self._progress > _UNDECIDED_PASSES:
+            self.network.update(evidence[0] - evidence[1])
+        present = self.network.present
         chance = np.stack([present, 1 - present])
         costs = self.exposure * shape / rate + _gamma_gap(shape, rate, *self.prior)
         self._rest = rest - (chance * costs).sum()
@@ -109,7 +117,7 @@ class NetworkField:
         if "adjacency" in given:
             probability = given["adjacency_prior"].ravel()[given["adjacency_at"]]
         self.allowed = probability > 0
-        self.present = probability
+        self.present = np.where(self.allowed & (probability < 1), 0.5, probability)
         with np.errstate(divide="ignore"):
             # [source, target, edge or none]
             self.logs = np.log(np.stack([probability, 1 - probability], axis=-1))
@@ -140,11 +148,12 @@ class NetworkField:
     def regroup(self, rng: np.random.Generator) -> None:
         """Try labels found by sampling, since the updates alone never leave a poor grouping."""
         old, best = self.members, self.bound()
-        labels = old.argmax(axis=1)
+        labels = rng.integers(old.shape[1], size=len(old))
         present = (rng.random(self.present.shape) < self.present).astype(np.int64)
         prior = np.ascontiguousarray(np.moveaxis(self.prior, -1, 0))
-        log_shares = np.broadcast_to(self.log_shares, old.shape).copy()
-        sweep_labels(rng, labels, present, self.allowed.copy(), prior, log_shares, 50)
+        # The fitted shares would keep an empty block empty.
+        log_shares = np.log(self.given["labels_prior"][0].clip(1e-300)).copy()
+        sweep_labels(rng, labels, present, self.allowed.copy(), prior, log_shares, 200)
         self.members = np.eye(old.shape[1])[labels]
         for _ in range(3):
             self._fit_blocks()

@@ -108,10 +108,10 @@ def NetworkHawkes(
     parts = _Parts(model, name)
     node, source, target = (parts.dim(dim, labels) for dim in ("node", "source", "target"))
     function = parts.dim("function", range(functions))
-    # About two edges a node, of mean weight 1/7, keep nearly all of the prior stable.
-    expected = min(0.25, 2 * nodes / max(allowed.sum(), 1))
+    # One or two edges a node, of mean weight 1/7, keep nearly all of the prior stable.
+    expected = min(0.25, 1.5 * nodes / max(allowed.sum(), 1))
     if network == "erdos_renyi":
-        probability = parts.add("density", density, pm.Beta.dist(4, 4 / expected - 4), ())
+        probability = parts.add("density", density, pm.Beta.dist(6, 6 / expected - 6), ())
     elif network == "stochastic_block":
         blocks = min(5, nodes) if blocks is None else whole_number("blocks", blocks, 1, nodes)
         block, *pair = (
@@ -120,14 +120,14 @@ def NetworkHawkes(
         even = pm.Dirichlet.dist(np.full(blocks, 3.0)) if blocks > 1 else np.ones(1)
         shares = parts.add("shares", None, even, (block,))
         members = parts.add("labels", None, pm.Categorical.dist(shares), (node,))
-        prior = pm.Beta.dist(0.5, 0.5 / expected - 0.5)
+        prior = pm.Beta.dist(0.5, 0.375 / expected - 0.5)
         matrix = pt.as_tensor(parts.add("density", density, prior, tuple(pair)))
         matrix = matrix if matrix.ndim == 2 else pt.broadcast_to(matrix, (blocks, blocks))
         probability = matrix[members[:, None], members[None, :]]
     else:
         axis = parts.dim("axis", range(whole_number("dimensions", dimensions, maximum=100)))
         positions = parts.add("positions", None, pm.Normal.dist(), (node, axis))
-        peak = parts.add("density", density, pm.LogitNormal.dist(logit(expected) + 0.5, 0.75), ())
+        peak = parts.add("density", density, pm.LogitNormal.dist(logit(expected) + 0.5, 0.6), ())
         distances = ((positions[:, None] - positions[None, :]) ** 2).sum(axis=-1)
         probability = pt.sigmoid(pm.math.logit(peak) - distances)
     if isinstance(probability, np.ndarray) and not ((probability >= 0) & (probability <= 1)).all():

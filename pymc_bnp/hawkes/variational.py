@@ -71,6 +71,7 @@ def fit_hawkes(
     DataTree
         Laid out as by `pm.sample`, with one chain. ``["fit"]["elbo"]`` has the ELBO before each
         iteration; in a stochastic fit it is estimated from the mini-batch.
+        ``["fit"]["edge_probability"]`` has the probabilities free of the draws' noise.
     """
     stochastic = one_of("method", method, ("batch", "stochastic")) == "stochastic"
     iterations = whole_number("iterations", iterations, maximum=100_000_000)
@@ -109,7 +110,13 @@ def fit_hawkes(
                 f"fit_hawkes had not converged after {iterations} iterations", stacklevel=2
             )
     values = {structure.roles[role].name: item for role, item in field.draw(rng, draws).items()}
-    return _as_tree(model, values, history, method)
+    fit = xr.Dataset(
+        {
+            "elbo": ("iteration", history),
+            "edge_probability": (("source", "target"), field.network.present * (field.scale > 0)),
+        }
+    )
+    return _as_tree(model, values, fit, method)
 
 
 def start_field(model: Any, structure: Structure, spike: tuple[float, float]) -> MeanField:
@@ -146,7 +153,7 @@ def _conjugate_structure(model: Any) -> Structure:
     return structures[0]
 
 
-def _as_tree(model: Any, values: dict, history: list[float], method: str) -> xr.DataTree:
+def _as_tree(model: Any, values: dict, fit: xr.Dataset, method: str) -> xr.DataTree:
     coords, dims = coords_and_dims_for_inferencedata(model)
     posterior = dict_to_dataset(
         {name: item[None] for name, item in values.items()}, coords=coords, dims=dims
@@ -158,7 +165,7 @@ def _as_tree(model: Any, values: dict, history: list[float], method: str) -> xr.
     posterior.attrs["approximation"] = f"mean-field, {method}"
     groups = {
         "posterior": posterior,
-        "fit": xr.Dataset({"elbo": ("iteration", history)}, {"iteration": range(len(history))}),
+        "fit": fit,
     }
     for group, find in (("observed_data", find_observations), ("constant_data", find_constants)):
         groups[group] = dict_to_dataset(find(model), coords=coords, dims=dims, sample_dims=[])

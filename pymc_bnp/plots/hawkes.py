@@ -46,7 +46,7 @@ def plot_network(
     weighted = one_of("kind", kind, ("weight", "probability")) == "weight"
     draws = NetworkDraws(idata, var_name, model)
     shown = np.arange(len(draws.nodes)) if nodes is None else _positions(draws.nodes, nodes)
-    values = (draws.weights if weighted else draws.weights > 0).mean(axis=(0, 1))
+    values = draws.weights.mean(axis=(0, 1)) if weighted else draws.probability
     values = np.ma.masked_array(values, ~draws.allowed)[np.ix_(shown, shown)]
     ax = axes_or_new(ax, (6.5, 5.5))
     colours = pyplot().get_cmap("Blues").with_extremes(bad="0.8")

@@ -78,7 +78,7 @@ def peer_seconds(python, counts):
 def speed(nodes, bins, peer):
     counts, _ = hawkes_counts(nodes, bins)
     model, rng = network_model(counts), np.random.default_rng(0)
-    field = start_field(model, find_structures(model)[0], (1.0, 300.0))
+    field = start_field(model, find_structures(model)[0], (0.1, 100.0))
     ours = {
         "sweep": sweep_seconds(model, 30),
         "step": seconds_each(lambda: stochastic_step(field, rng, 1024, 0.1), 200),
@@ -103,11 +103,12 @@ def accuracy(nodes, bins):
         print(f"{nodes} nodes, {bins:,} bins, {name}: edge AUC {area:.4f}")
 
 
-def coverage(replicates, nodes=10, bins=2000):
+def coverage(replicates, nodes=10, bins=10_000):
     """Return the share of 90% intervals that hold the weights, over networks from the prior.
 
     Only edges that are present count, and the intervals are those given presence: the interval of
-    an effective weight has an atom at zero, and would cover nearly always.
+    an effective weight has an atom at zero, and would cover nearly always. The series is long
+    enough for most true edges to be present in most draws; ends from a dozen draws fall short.
     """
     with pm.Model() as model:
         data = pm.Data("data", np.zeros((bins, nodes), int))

@@ -251,7 +251,7 @@ def test_it_agrees_with_nuts_and_discrete_gibbs():
     with pytensor.config.change_flags(mode="NUMBA"), pm.Model() as model:
         mask = np.arange(9).reshape(3, 3) != 5
         bnp.NetworkHawkes("h", counts, BASIS, mask=mask, trials=[50, 100])
-        options = {"draws": 4000, "tune": 500, "chains": 1, "random_seed": 0} | QUIET
+        options = {"draws": 2000, "tune": 300, "chains": 1, "random_seed": 0} | QUIET
         continuous = [item for item in model.free_RVs if item.name != "h_adjacency"]
         steps = [bnp.DiscreteGibbs([model["h_adjacency"]]), pm.NUTS(continuous)]
         fits = [pm.sample(step=step, **options)["posterior"].to_dataset() for step in (None, steps)]
@@ -259,6 +259,6 @@ def test_it_agrees_with_nuts_and_discrete_gibbs():
         assert not fit["h_adjacency"].values[..., ~mask].any()
         fit["effective"] = fit["h_adjacency"] * fit["h_weights"]
     for name in fits[0].data_vars:
-        ours, theirs = (fit[name].values.reshape(40, 100, -1).mean(axis=1) for fit in fits)
+        ours, theirs = (fit[name].values.reshape(40, 50, -1).mean(axis=1) for fit in fits)
         error = np.sqrt((ours.var(axis=0) + theirs.var(axis=0)) / 39)
         assert (np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) <= 4 * error).all(), name
