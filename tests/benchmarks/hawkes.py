@@ -103,12 +103,12 @@ def accuracy(nodes, bins):
         print(f"{nodes} nodes, {bins:,} bins, {name}: edge AUC {area:.4f}")
 
 
-def coverage(replicates, nodes=10, bins=10_000):
+def coverage(replicates, nodes=10, bins=5000, sweeps=3000):
     """Return the share of 90% intervals that hold the weights, over networks from the prior.
 
     Only edges that are present count, and the intervals are those given presence: the interval of
-    an effective weight has an atom at zero, and would cover nearly always. The series is long
-    enough for most true edges to be present in most draws; ends from a dozen draws fall short.
+    an effective weight has an atom at zero, and would cover nearly always. Chains are long, since
+    an interval from n effective draws covers only about 0.9 * (n - 1) / (n + 1).
     """
     with pm.Model() as model:
         data = pm.Data("data", np.zeros((bins, nodes), int))
@@ -119,7 +119,7 @@ def coverage(replicates, nodes=10, bins=10_000):
     for adjacency, weights, simulated in zip(*truths, strict=True):
         data.set_value(simulated)
         point, draws = start, []
-        for _ in range(500):
+        for _ in range(sweeps):
             point, _ = step.step(point)
             draws.append(np.where(point["h_adjacency"], np.exp(point["h_weights_log__"]), np.nan))
         present = adjacency == 1
@@ -168,7 +168,7 @@ def main():
     parser.add_argument("parts", nargs="*", choices=parts, help="by default, speed")
     parser.add_argument("--peer", help="a Python interpreter that can import pyhawkes")
     parser.add_argument("--small", action="store_true", help="only check that it runs")
-    parser.add_argument("--replicates", type=int, default=60, help="networks, for coverage")
+    parser.add_argument("--replicates", type=int, default=40, help="networks, for coverage")
     parser.add_argument("--seeds", type=int, default=3, help="networks, for blocks")
     options = parser.parse_args()
     chosen = options.parts or parts[:1]
