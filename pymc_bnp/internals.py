@@ -18,6 +18,7 @@ from pytensor.link.numba.dispatch.basic import (
     numba_funcify_ensure_cache,
     register_funcify_default_op_cache_key,
 )
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.scalar import get_scalar_type
 
 
@@ -33,13 +34,20 @@ def source_hash(*objects: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def register_numba_op(op_type: type, build: Callable[[Any, Apply], Any]) -> None:
+def register_numba_op(op_type: type, build: Callable[[Any, Apply], Any], *kernels: Any) -> None:
     """Compile this Op as the jitted function that `build(op, node)` returns.
 
-    PyTensor's disk cache ignores the function's code, so the key includes `build`'s module.
+    PyTensor's disk cache ignores the function's code, so the key includes the modules of
+    `build` and of `kernels`.
     """
-    version = int(source_hash(build)[:15], 16)
+    version = int(source_hash(build, *kernels)[:15], 16)
     register_funcify_default_op_cache_key(op_type)(lambda op, node, **_: (build(op, node), version))
+
+
+def register_numba_draw(op_type: type, draw: Any, *kernels: Any) -> None:
+    """Compile this `RandomVariable` as the jitted `draw(rng, *parameters)` of one value."""
+    version = int(source_hash(draw, *kernels)[:15], 16)
+    numba_core_rv_funcify.register(op_type)(lambda op, node: (draw, version))
 
 
 def scalar_function(scalar_op: Any, dtypes: Sequence[str]) -> tuple[Any, str | None]:

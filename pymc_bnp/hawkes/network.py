@@ -54,7 +54,8 @@ def NetworkHawkes(
     name : str
         Prefix of the variables.
     counts : array_like
-        ``[bin, node]``, or a `pm.Data` of them. Labels, trials and the bin width are taken from `bin_events`' result.
+        ``[bin, node]``, or a `pm.Data` of them. Labels, trials and the bin width are taken from
+        `bin_events`' result.
     basis : array_like
         ``[lag, b]``, such as ``cosine_basis(10, 3)``.
     network : {"erdos_renyi", "stochastic_block", "latent_distance"}

@@ -32,7 +32,9 @@ if __name__ == "__main__":
     gibbs.add_data(counts)
     sweep = seconds_each(gibbs.resample_model, 2)
     del gibbs
-    variational = models.DiscreteTimeNetworkHawkesModelGammaMixture(**options)
+    # The peer's Erdos-Renyi class fails in a variational step; one block is the same prior.
+    options["network_hypers"] = {"C": 1, "kappa": 3.0, "alpha": 24.0, "beta": 1.0}
+    variational = models.DiscreteTimeNetworkHawkesModelGammaMixtureSBM(**options)
     variational.add_data(counts)
     step = seconds_each(lambda: variational.sgd_step(1024, 0.1), 30)
     print(json.dumps({"sweep": sweep, "step": step}))
