@@ -3,14 +3,32 @@
 from pymc.step_methods import STEP_METHODS
 
 from pymc_bnp import decisions, exact, local
+from pymc_bnp.diagnostics.network import summarize_network
+from pymc_bnp.diagnostics.network_fit import (
+    hawkes_intensity,
+    hawkes_log_likelihood,
+    hawkes_residuals,
+    score_hawkes,
+)
 from pymc_bnp.diagnostics.truncation import check_truncation, smallest_truncation, truncation_error
 from pymc_bnp.distributions.beta_process import BetaProcess
 from pymc_bnp.distributions.cox_process import CoxProcess, GammaCoxProcess, cox_intensity
+from pymc_bnp.distributions.discrete_hawkes import DiscreteHawkes
 from pymc_bnp.distributions.gamma_process import GammaProcess
 from pymc_bnp.distributions.generalized_gamma_process import GeneralizedGammaProcess
 from pymc_bnp.distributions.ibp import IBP
 from pymc_bnp.distributions.poisson_process import PoissonProcess
+from pymc_bnp.hawkes.bases import cosine_basis, exponential_basis, gaussian_basis, identity_basis
+from pymc_bnp.hawkes.events import bin_events
+from pymc_bnp.hawkes.network import NetworkHawkes
+from pymc_bnp.hawkes.variational import fit_hawkes
 from pymc_bnp.local import explain
+from pymc_bnp.plots.hawkes import (
+    plot_hawkes_intensity,
+    plot_hawkes_residuals,
+    plot_impulses,
+    plot_network,
+)
 from pymc_bnp.plots.measures import plot_atoms, plot_cumulative_mass
 from pymc_bnp.processes.atoms import RandomMeasure, draw_atoms
 from pymc_bnp.processes.levy import BetaMeasure, GammaMeasure
@@ -20,11 +38,14 @@ from pymc_bnp.steps.barker import Barker
 from pymc_bnp.steps.binary_hmc import BinaryHMC
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.hamming_ball import HammingBall
+from pymc_bnp.steps.hawkes import HawkesGibbs
 from pymc_bnp.steps.locally_balanced import LocallyBalanced
 from pymc_bnp.steps.simulated import SimulatedMetropolis
 
 # These claim only this package's distributions, so other models keep PyMC's choices.
 STEP_METHODS.extend([DiscreteGibbs])
+# Ties go to the earlier entry, and PyMC's own step is also ideal for Bernoulli variables.
+STEP_METHODS.insert(0, HawkesGibbs)
 
 __all__ = [
     "IBP",
@@ -35,26 +56,44 @@ __all__ = [
     "Campbell",
     "CoxProcess",
     "DiscreteGibbs",
+    "DiscreteHawkes",
     "GammaCoxProcess",
     "GammaMeasure",
     "GammaProcess",
     "GeneralizedGammaProcess",
     "HammingBall",
+    "HawkesGibbs",
     "LocallyBalanced",
+    "NetworkHawkes",
     "PoissonProcess",
     "RandomMeasure",
     "SimulatedMetropolis",
+    "bin_events",
     "check_truncation",
+    "cosine_basis",
     "cox_intensity",
     "decisions",
     "draw_atoms",
     "exact",
     "explain",
+    "exponential_basis",
+    "fit_hawkes",
+    "gaussian_basis",
+    "hawkes_intensity",
+    "hawkes_log_likelihood",
+    "hawkes_residuals",
+    "identity_basis",
     "local",
     "normalize",
     "plot_atoms",
     "plot_cumulative_mass",
+    "plot_hawkes_intensity",
+    "plot_hawkes_residuals",
+    "plot_impulses",
+    "plot_network",
+    "score_hawkes",
     "simulate_poisson_process",
     "smallest_truncation",
+    "summarize_network",
     "truncation_error",
 ]

@@ -37,12 +37,13 @@ def source_hash(*objects: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def register_numba_op(op_type: type, build: Callable[[Any, Apply], Any]) -> None:
+def register_numba_op(op_type: type, build: Callable[[Any, Apply], Any], *kernels: Any) -> None:
     """Compile this Op as the jitted function that `build(op, node)` returns.
 
-    PyTensor's disk cache ignores the function's code, so the key includes `build`'s module.
+    PyTensor's disk cache ignores the function's code, so the key includes the modules of
+    `build` and of `kernels`.
     """
-    version = int(source_hash(build)[:15], 16)
+    version = int(source_hash(build, *kernels)[:15], 16)
     register_funcify_default_op_cache_key(op_type)(lambda op, node, **_: (build(op, node), version))
 
 
@@ -67,9 +68,9 @@ def inline_inner_graph(node: Apply) -> list[Variable]:
     return inline_ofg_node(node)
 
 
-def register_numba_draw(op_type: type, build: Callable[[Any], Any]) -> None:
+def register_numba_draw(op_type: type, build: Callable[[Any], Any], *kernels: Any) -> None:
     """Compile one unbatched draw of this `RandomVariable` as the function `build(op)` returns."""
-    version = int(source_hash(build)[:15], 16)
+    version = int(source_hash(build, *kernels)[:15], 16)
     numba_core_rv_funcify.register(op_type)(lambda op, node: (build(op), version))
 
 
