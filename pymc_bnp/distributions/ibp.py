@@ -198,9 +198,9 @@ def _matrix_shape(shape: Any = None, dims: Any = None, observed: Any = None) -> 
         for length in shape[-2:]:
             if not isinstance(length, Variable):
                 whole_number("each length in shape", length)
-        if observed is not None and not any(isinstance(x, Variable) for x in (observed, *shape)):
-            if tuple(shape[-2:]) != observed.shape[-2:]:
-                raise ValueError(f"observed has shape {observed.shape}, but shape is {shape}")
+        known = not any(isinstance(item, Variable | None) for item in (observed, *shape))
+        if known and tuple(shape[-2:]) != observed.shape[-2:]:
+            raise ValueError(f"observed has shape {observed.shape}, but shape is {shape}")
     rows, columns = get_support_shape(None, shape=shape, dims=dims, observed=observed, ndim_supp=2)
     return rows, columns
 

@@ -9,7 +9,7 @@ from numba import carray, njit
 
 from pymc_bnp import internals
 from pymc_bnp.local import pointers
-from pymc_bnp.local.memory import CHANGE, VIOLATIONS
+from pymc_bnp.local.memory import CHANGE, POWER, VIOLATIONS
 from pymc_bnp.local.plan import Plan
 
 # Sums may be reordered, so that loops vectorise; infinities and NaN keep their meaning.
@@ -28,6 +28,7 @@ def finite_part(value: float) -> float:
 
 @njit(cache=True)
 def verdict(f: Any, n: Any, change: float, broken: int) -> float:
+    change *= f[POWER]
     f[CHANGE] = change
     if n[VIOLATIONS] + broken > 0:
         return -np.inf

@@ -72,6 +72,30 @@ def log_density(handle: int, anew: bool = False) -> float:
 
 
 @njit(cache=True)
+def load(handle: int, values: np.ndarray) -> float:
+    """Give every site its value from an array, and return `log_density`."""
+    words = integers_at(handle)
+    first = words[memory.VALUES]
+    for site in range(size(handle)):
+        words[first + site] = values[site]
+    return log_density(handle, True)
+
+
+@njit(cache=True)
+def set_inverse_temperature(handle: int, power: float) -> None:
+    """Multiply every finite change by `power`, until the next refresh.
+
+    Forbidden states stay forbidden, and `log_density` is not scaled.
+    """
+    floats_at(handle)[memory.POWER] = power
+
+
+@njit(cache=True)
+def inverse_temperature(handle: int) -> float:
+    return floats_at(handle)[memory.POWER]
+
+
+@njit(cache=True)
 def affected(factors: Factors, site: int, seen: np.ndarray, found: np.ndarray) -> int:
     """List in `found` the sites whose deltas a commit at `site` may change; return how many.
 

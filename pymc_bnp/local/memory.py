@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 # The header: the first words of the block.
-MOVE, REFRESH, SIZE, VALUES, LOWER, UPPER, VIOLATIONS, CHANGE, STAMP = range(9)
+MOVE, REFRESH, SIZE, VALUES, LOWER, UPPER, VIOLATIONS, CHANGE, STAMP, POWER = range(10)
 HEADER = 16
 ALIGNMENT = 4
 

@@ -63,6 +63,7 @@ class Target:
             self._program = Program(self._density, plan, point, self._compile_kwargs)
             self._program.load(point)
             self.revision += 1
+        kernel.set_inverse_temperature(self._program.handle, 1.0)
         return kernel.log_density(self._program.handle, True)
 
     @property
