@@ -46,6 +46,8 @@ def add_up(f: Any, n: Any, start: int, size: int) -> float:
 
 
 NAMES = {
+    # Numba imports this module when it loads the function from its cache.
+    "__name__": __name__,
     "np": np,
     "carray": carray,
     "advance": pointers.advance,
