@@ -72,9 +72,11 @@ class Code:
 
     @contextmanager
     def loop(self, start: str | int, stop: str | int) -> Iterator[str]:
-        name = f"i{next(self._counter)}"
-        with self.block(f"for {name} in range({start}, {stop})"):
+        # LLVM peels the first turn off Numba's `for`, which misaligns every vector after it.
+        name, stop = self.let(str(start)), stop if isinstance(stop, int) else self.let(stop)
+        with self.block(f"while {name} < {stop}"):
             yield name
+            self.line(f"{name} += 1")
 
     def function(self, jitted: Any, key: str | None) -> str:
         """Return the name by which the source calls `jitted`; `key` identifies its code."""

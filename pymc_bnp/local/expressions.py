@@ -13,6 +13,7 @@ import numpy as np
 import pytensor.scalar as ps
 
 from pymc_bnp import internals
+from pymc_bnp.local import elementary
 from pymc_bnp.local.code import Code, Position, affine, cast
 from pymc_bnp.local.memory import Buffer, Shape, bank_of, strides_of
 
@@ -195,6 +196,15 @@ def convert(expression: Expression, dtype: str) -> Expression:
 
 
 _scalar_function = functools.cache(internals.scalar_function)
+VECTORISED = {
+    ps.Exp: elementary.exp,
+    ps.Log: elementary.log,
+    ps.Log1p: elementary.log1p,
+    ps.Softplus: elementary.softplus,
+    ps.Sigmoid: elementary.sigmoid,
+    ps.Tanh: elementary.tanh,
+}
+_ELEMENTARY_VERSION = internals.source_hash(elementary.exp)
 
 
 def _working_type(dtype: str) -> str:
@@ -209,6 +219,9 @@ def _formula(code: Code, part: Apply, arguments: list[str]) -> str:
         return f"np.float64({arguments[0]}) / np.float64({arguments[1]})"
     if isinstance(part.op, ps.Reciprocal):
         return f"1.0 / np.float64({arguments[0]})"
+    if function := VECTORISED.get(type(part.op)):
+        name = code.function(function, _ELEMENTARY_VERSION + function.__name__)
+        return f"{name}(np.float64({arguments[0]}))"
     dtypes = tuple(_working_type(operand.dtype) for operand in part.operands)
     return f"{code.function(*_scalar_function(part.op, dtypes))}({', '.join(arguments)})"
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from pymc_bnp.local.expressions import Load
 from pymc_bnp.local.memory import Buffer, Shape
-from pymc_bnp.local.stages import Stage, Summand
+from pymc_bnp.local.stages import Stage
 
 # Sets of sites may take this many words for each word of the model, and some more.
 WORDS_PER_WORD, SPARE_WORDS = 16, 1 << 20
@@ -110,7 +110,7 @@ def find_factors(stages: Sequence[Stage], words: int, values: Buffer) -> Factors
     try:
         for stage in stages:
             dependence.stored(stage.buffer)[...] = stage.depend(dependence)
-        summands = [dependence.stored(s.buffer).ravel() for s in stages if isinstance(s, Summand)]
+        summands = [stage.factor_labels(dependence) for stage in stages]
         sets = dependence.sets[np.unique(np.concatenate([[0], *summands]))]
         sets = sets[np.diff(sets.indptr) > 0]
     except _TooDenseError:

@@ -37,7 +37,7 @@ class UnsupportedError(Exception):
 
 
 # What a variable lowers to. A plain Variable does not depend on the sites.
-Lowered = Variable | Expression | Opaque
+type Lowered = Variable | Expression | Opaque
 
 
 def tracked(value: Any) -> bool:

@@ -12,7 +12,8 @@ import numpy as np
 # The header: the first words of the block.
 MOVE, REFRESH, SIZE, VALUES, LOWER, UPPER, VIOLATIONS, CHANGE, STAMP, POWER = range(10)
 HEADER = 16
-ALIGNMENT = 4
+# A cache line, which is also the widest vector.
+ALIGNMENT = 8
 
 Shape = tuple[int, ...]
 
@@ -62,7 +63,7 @@ class Buffer:
 
 
 class Layout:
-    """Hands out addresses, and remembers the index tables to copy in."""
+    """Hands out addresses, and remembers the tables to copy in."""
 
     def __init__(self) -> None:
         self.size = HEADER
@@ -75,7 +76,7 @@ class Layout:
         return buffer
 
     def table(self, values: np.ndarray) -> Buffer:
-        buffer = self.allocate(values.shape, "int64")
+        buffer = self.allocate(values.shape, wide_type(values.dtype.name))
         self.tables.append((buffer, values))
         return buffer
 

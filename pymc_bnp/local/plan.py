@@ -14,11 +14,12 @@ from pymc_bnp.local.changes import Box, Change
 from pymc_bnp.local.code import Code, Position
 from pymc_bnp.local.density import Density
 from pymc_bnp.local.expressions import Load
+from pymc_bnp.local.fields import summing_stages
 from pymc_bnp.local.known import roots_of
 from pymc_bnp.local.lowering import Lowering, Opaque
 from pymc_bnp.local.memory import Buffer, Layout
 from pymc_bnp.local.rules import RuleBuilder
-from pymc_bnp.local.stages import Stage, Summand
+from pymc_bnp.local.stages import Stage
 from pymc_bnp.local.summands import recompute, split
 
 
@@ -75,6 +76,7 @@ class Plan:
                 )
             self.constant += np.nan
             return
+        summands = []
         for summand in split(term, lowering):
             value = lowering.lower(summand)
             if isinstance(value, Variable):
@@ -82,7 +84,8 @@ class Plan:
                 continue
             if isinstance(value, Opaque):
                 value = recompute(summand, value.reason, lowering)
-            stage = Summand(self.layout, value)
+            summands.append(value)
+        for stage in summing_stages(summands, self.values, list(self.sites.values()), lowering):
             lowering.add(stage)
             self.summands.setdefault(name, []).append(stage)
 
@@ -150,7 +153,5 @@ class Plan:
             code.line(f"n[{memory.VIOLATIONS}] = 0")
             code.line("total = 0.0")
             for stage in self.stages:
-                if isinstance(stage, Summand):
-                    start = stage.buffer.offset + stage.buffer.shadow
-                    code.line(f"total += add_up(f, n, {start}, {stage.buffer.size})")
+                stage.add_to_total(code)
             code.line(f"return -np.inf if n[{memory.VIOLATIONS}] else total")

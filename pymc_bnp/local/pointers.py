@@ -34,6 +34,19 @@ def _unsigned(instruction: str) -> Any:
     return divide
 
 
+def _reinterpret(given: Any, wanted: Any) -> Any:
+    @intrinsic
+    def convert(typing_context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(wanted))
+
+        return wanted(given), generate
+
+    return convert
+
+
+bits_of = _reinterpret(types.float64, types.int64)
+float_from = _reinterpret(types.int64, types.float64)
 floats_at = _pointer_cast(FLOATS)
 integers_at = _pointer_cast(INTEGERS)
 # Indices are never negative, so Python's corrections for sign would be wasted.

@@ -29,7 +29,7 @@ def register_support(op_type: type) -> Callable[[Callable[..., Bounds]], Callabl
     The decorated function receives the Op and the distribution's parameters. It returns the
     smallest and the largest value, as numbers or tensors that broadcast to the variable's shape.
     """
-    return _support.register(op_type)
+    return _support.register(op_type)  # type: ignore[return-value]
 
 
 register_support(pm.Bernoulli.rv_type)(lambda op, p: (0, 1))

@@ -55,6 +55,13 @@ class Stage:
         pooled = [dependence.pool(dependence.of(load)) for load in self.loads]
         return dependence.merge([labels.reshape(()) for labels in pooled])
 
+    def add_to_total(self, code: Code) -> None:
+        """Add this stage's part of the log-density, if it has one, to `total`."""
+
+    def factor_labels(self, dependence: "Dependence") -> np.ndarray:
+        """Return the labels of the sets of sites that share a summand in that part."""
+        return np.zeros(0, dtype=np.int64)
+
     def changed_in(self, code: Code, load: Load, changes: Changes, role: Any = 0) -> Change | None:
         """Return the elements of one operand that may have changed."""
         pieces = reach(code, [load], changes)
@@ -121,6 +128,13 @@ class Summand(Evaluated):
 
     def reject(self, code: Code, change: Change) -> None:
         """Nothing reads the trial copy, so it need not be restored."""
+
+    def add_to_total(self, code: Code) -> None:
+        start = self.buffer.offset + self.buffer.shadow
+        code.line(f"total += add_up(f, n, {start}, {self.buffer.size})")
+
+    def factor_labels(self, dependence: "Dependence") -> np.ndarray:
+        return dependence.stored(self.buffer).ravel()
 
 
 FOLDS = {

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from pymc_bnp.local.elementary import exp
+
 # exp of anything lower is lost in a sum that holds a 1.
 NEGLIGIBLE = -40.0
 
@@ -25,7 +27,7 @@ def pick_from_logs(logs: np.ndarray, count: int, uniform: float) -> int:
         top = max(top, logs[index])
     for index in range(count):
         gap = logs[index] - top
-        logs[index] = np.exp(gap) if gap > NEGLIGIBLE else 0.0
+        logs[index] = exp(max(gap, NEGLIGIBLE)) * (gap > NEGLIGIBLE)
         total += logs[index]
     return pick(logs, count, total, uniform)
 

@@ -7,33 +7,45 @@ from pytensor.graph.basic import Variable
 
 from pymc_bnp.distributions.ibp import IBPRV
 from pymc_bnp.local import kernel
+from pymc_bnp.local.elementary import log
 from pymc_bnp.local.sites import distribution_of
 from pymc_bnp.steps.choice import pick_from_logs
 from pymc_bnp.steps.local_step import MAX_VALUES, LocalStep
 
+# Random numbers are prepared for this many sites at a time, so that their logarithms vectorise.
+BATCH = 256
 
-@njit(cache=True)
+
+@njit(cache=True, error_model="numpy")
 def gibbs_sweeps(handle: int, sweeps: int, rng: np.random.Generator) -> tuple[int, float]:
-    moves, logs = 0, np.empty(widest_site(handle))
+    size, moves, logs = kernel.size(handle), 0, np.empty(widest_site(handle))
+    uniforms, thresholds = np.empty(BATCH), np.empty(BATCH)
     for _ in range(sweeps):
-        for site in range(kernel.size(handle)):
-            lower, upper = kernel.bounds(handle, site)
-            current = kernel.value_of(handle, site)
-            if upper - lower == 1:
-                # A change beats a logistic draw with probability sigmoid(change).
-                uniform = 1.0 - rng.random()
-                threshold = np.log((1.0 - uniform) / uniform + 1e-300)
-                moves += (
-                    kernel.attempt(handle, site, lower + upper - current, threshold) > threshold
-                )
-                continue
-            for value in range(lower, upper + 1):
-                logs[value - lower] = 0.0 if value == current else kernel.delta(handle, site, value)
-            chosen = lower + pick_from_logs(logs, upper - lower + 1, rng.random())
-            if chosen != current:
-                kernel.commit(handle, site, chosen)
-                moves += 1
-    return moves, moves / max(1, sweeps * kernel.size(handle))
+        for first in range(0, size, BATCH):
+            count = min(BATCH, size - first)
+            for index in range(count):
+                uniforms[index] = rng.random()
+            # A change beats a logistic draw with probability sigmoid(change).
+            for index in range(count):
+                thresholds[index] = log((1.0 - uniforms[index]) / uniforms[index])
+            for index in range(count):
+                site, threshold = first + index, thresholds[index]
+                lower, upper = kernel.bounds(handle, site)
+                current = kernel.value_of(handle, site)
+                if upper - lower == 1:
+                    other = lower + upper - current
+                    moves += kernel.attempt(handle, site, other, threshold) > threshold
+                    continue
+                # Going round from the current value spares a branch that cannot be predicted.
+                values, logs[0] = upper - lower + 1, 0.0
+                for offset in range(1, values):
+                    value = current + offset - values * (current + offset > upper)
+                    logs[offset] = kernel.delta(handle, site, value)
+                if offset := pick_from_logs(logs, values, uniforms[index]):
+                    value = current + offset - values * (current + offset > upper)
+                    kernel.commit(handle, site, value)
+                    moves += 1
+    return moves, moves / max(1, sweeps * size)
 
 
 @njit(cache=True)

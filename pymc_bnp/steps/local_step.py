@@ -15,7 +15,7 @@ from pymc_bnp.arguments import whole_number
 from pymc_bnp.local import Target
 from pymc_bnp.local.report import describe
 
-Variables = Variable | Sequence[Variable]
+type Variables = Variable | Sequence[Variable]
 
 MAX_VALUES = 1_000_000
 MAX_SWEEPS = 1_000_000
@@ -26,7 +26,7 @@ SLOW_SWEEP = 1_000_000
 class LocalStep(BlockedStep):
     """Base of the discrete steps. It keeps nothing between draws but the random generator."""
 
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, tuple[type, list]] = {
         "bnp_moves": (np.int64, []),
         "bnp_acceptance": (np.float64, []),
         "bnp_logp": (np.float64, []),
