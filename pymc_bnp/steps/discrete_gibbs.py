@@ -41,7 +41,8 @@ def gibbs_sweeps(handle: int, sweeps: int, rng: np.random.Generator) -> tuple[in
                 for offset in range(1, values):
                     value = current + offset - values * (current + offset > upper)
                     logs[offset] = kernel.delta(handle, site, value)
-                if offset := pick_from_logs(logs, values, uniforms[index]):
+                offset = pick_from_logs(logs, values, uniforms[index])
+                if offset != 0:
                     value = current + offset - values * (current + offset > upper)
                     kernel.commit(handle, site, value)
                     moves += 1

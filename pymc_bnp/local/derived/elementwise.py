@@ -14,7 +14,7 @@ from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import SpecifyShape
 
-from pymc_bnp.local.expressions import Apply, Expression, Load, Lookup, apply, broadcast
+from pymc_bnp.local.expressions import Apply, Expression, Load, Lookup, apply, broadcast, convert
 from pymc_bnp.local.known import varies
 from pymc_bnp.local.lowering import Lowering, UnsupportedError, derive, tracked
 from pymc_bnp.local.memory import bank_of
@@ -40,8 +40,7 @@ def _elementwise(op: Any, node: Node, inputs: list[Any], lowering: Lowering) -> 
         if tracked(inputs[1]):
             return broadcast(inputs[1], shape)
         return pt.broadcast_to(inputs[1], shape)
-    if bank_of(dtype) == "f":
-        scalar_op, inputs = _cheaper(scalar_op, inputs)
+    scalar_op, inputs = _cheaper(scalar_op, inputs, dtype)
     if len(inputs) == 1 and (lookup := _into_table(scalar_op, inputs[0], lowering)):
         return lookup
     operands = [lowering.expression(value) for value in inputs]
@@ -50,19 +49,16 @@ def _elementwise(op: Any, node: Node, inputs: list[Any], lowering: Lowering) -> 
     return apply(scalar_op, operands, dtype)
 
 
-def _cheaper(op: Any, inputs: list[Any]) -> tuple[Any, list[Any]]:
+def _cheaper(op: Any, inputs: list[Any], dtype: str) -> tuple[Any, list[Any]]:
     """Trade a square's `pow`, and a division by a parameter, for multiplications."""
     last = inputs[-1]
-    if not tracked(inputs[0]) or bank_of(inputs[0].dtype) != "f" or tracked(last):
+    if not tracked(inputs[0]) or tracked(last):
         return op, inputs
-    if (
-        isinstance(op, ps.Pow)
-        and isinstance(last, Constant)
-        and np.ravel(last.data).tolist() == [2]
-    ):
-        return ps.sqr, inputs[:1]
+    if isinstance(op, ps.Pow) and isinstance(last, Constant) and last.data.ravel().tolist() == [2]:
+        return ps.sqr, [convert(inputs[0], dtype)]
     # By a constant, the last bit could decide a comparison, as in `count / 49 == 1`.
-    if isinstance(op, ps.TrueDiv) and bank_of(last.dtype) == "f" and varies(last):
+    floats = bank_of(inputs[0].dtype) == bank_of(last.dtype) == "f"
+    if isinstance(op, ps.TrueDiv) and floats and varies(last):
         return ps.mul, [inputs[0], 1 / last]
     return op, inputs
 

@@ -1,0 +1,76 @@
+"""Promises about the package as a whole."""
+
+import ast
+from pathlib import Path
+
+import pymc as pm
+import pytest
+from pymc.sampling.mcmc import assign_step_methods
+from pymc.step_methods import STEP_METHODS
+
+import pymc_bnp as bnp
+
+ROOT = Path(bnp.__file__).parent
+SOURCES = [path for path in ROOT.rglob("*.py") if path != ROOT / "__init__.py"]
+# A part may import only from parts on earlier lines.
+LAYERS = [
+    {"arguments", "internals"},
+    {"local"},
+    {"exact", "processes", "hawkes.bases", "hawkes.counts", "hawkes.history", "hawkes.simulation"},
+    {"distributions"},
+    {"hawkes"},
+    {"steps"},
+    {"diagnostics", "decisions"},
+    {"plots"},
+]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def place(name):
+    """Return the layer and the part of a module, given its name inside the package."""
+    parts = (".".join(name[:2]), name[0])
+    return next((n, part) for part in parts for n, layer in enumerate(LAYERS) if part in layer)
+
+
+def test_imports_run_one_way():
+    for path in SOURCES:
+        layer, part = place(path.relative_to(ROOT).with_suffix("").parts)
+        for name in imports_of(path):
+            if name[0] == "pymc_bnp":
+                other_layer, other = place(name[1:])
+                siblings = other_layer == layer and other.split(".")[0] == part.split(".")[0]
+                assert other_layer < layer or siblings, f"{path.name} imports {'.'.join(name)}"
+
+
+def test_private_names_of_pymc_are_imported_in_one_module():
+    users = {
+        path.name
+        for path in SOURCES
+        for name in imports_of(path)
+        if name[0] in ("pymc", "pytensor")
+        and (name[1:2] == ["link"] or any(part.startswith("_") for part in name))
+    }
+    assert users == {"internals.py"}
+
+
+def test_other_models_keep_pymcs_steps():
+    with pm.Model() as model:
+        bits = pm.Bernoulli("bits", pm.Beta("share", 1, 1, shape=3), shape=(2, 3))
+        label = pm.Categorical("label", pm.Dirichlet("weights", [1, 1, 1]))
+        level = pm.DiscreteUniform("level", 0, 3) + pm.Poisson("count", pm.Gamma("rate", 2, 1))
+        pm.Normal("y", bits + label + level + pm.Laplace("shift", 0, 1), observed=[[0] * 3] * 2)
+    theirs = [method for method in STEP_METHODS if method.__module__.startswith("pymc.")]
+    assert len(theirs) < len(STEP_METHODS)
+    assert assign_step_methods(model) == assign_step_methods(model, methods=theirs)
+
+
+@pytest.mark.parametrize("name", bnp.__all__)
+def test_public_names_are_documented(name):
+    assert getattr(bnp, name).__doc__
