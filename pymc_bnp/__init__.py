@@ -3,6 +3,7 @@
 from pymc.step_methods import STEP_METHODS
 
 from pymc_bnp import decisions, exact, local
+from pymc_bnp.cluster import sample_on_cluster
 from pymc_bnp.diagnostics.network import summarize_network
 from pymc_bnp.diagnostics.network_fit import (
     hawkes_intensity,
@@ -91,6 +92,7 @@ __all__ = [
     "plot_hawkes_residuals",
     "plot_impulses",
     "plot_network",
+    "sample_on_cluster",
     "score_hawkes",
     "simulate_poisson_process",
     "smallest_truncation",

@@ -20,7 +20,7 @@ LAYERS = [
     {"distributions"},
     {"hawkes"},
     {"steps"},
-    {"diagnostics", "decisions"},
+    {"cluster", "diagnostics", "decisions"},
     {"plots"},
 ]
 

@@ -1,6 +1,8 @@
 """The log-density as a function of some discrete variables, priced one site at a time."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +47,7 @@ class Target:
         model = pm.modelcontext(model)
         self._density = Density.of(vars, model)
         self._rules = dict(RULES)
-        self._compile_kwargs = dict(compile_kwargs or {})
+        self.compile_kwargs = dict(compile_kwargs or {})
         self._program: Program | None = None
         #: Rises whenever new shapes or data have replaced the sites, bounds and factors.
         self.revision = 0
@@ -57,14 +59,29 @@ class Target:
 
     def refresh(self, point: Point) -> float:
         """Take the sites, the other variables and the data anew; return the sites' terms' sum."""
+        #: The point of the last refresh. Its sites are out of date after any commit.
+        self.point = dict(point)
         if self._program is None or not self._program.load(point):
             self._program = None
             plan = Plan(self._density, point, self._rules)
-            self._program = Program(self._density, plan, point, self._compile_kwargs)
+            self._program = Program(self._density, plan, point, self.compile_kwargs)
             self._program.load(point)
             self.revision += 1
         kernel.set_inverse_temperature(self._program.handle, 1.0)
         return kernel.log_density(self._program.handle, True)
+
+    def without(self, names: Collection[str]) -> "Target":
+        """Return a Target on the same sites that leaves out these terms."""
+        other = copy.copy(self)
+        kept = {name: term for name, term in self.terms.items() if name not in names}
+        other._density = replace(self._density, terms=kept)
+        other.refresh(self.point | self.values())
+        return other
+
+    @property
+    def terms(self) -> dict[str, Variable]:
+        """The terms of the log-density, by the name of their variable or potential."""
+        return self._density.terms
 
     @property
     def program(self) -> Program:
@@ -105,6 +122,10 @@ class Target:
             name: np.arange(buffer.size).reshape(buffer.shape) + buffer.offset - plan.values.offset
             for name, buffer in plan.sites.items()
         }
+
+    def site_values(self) -> np.ndarray:
+        """Return a copy of every site's current value, as `kernel.load` takes them."""
+        return self.program.plan.values.view(self.program.block).copy()
 
     def values(self) -> dict[str, np.ndarray]:
         """Return a copy of each variable's current value."""

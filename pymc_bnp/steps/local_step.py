@@ -99,7 +99,8 @@ class LocalStep(BlockedStep):
             name = slow["cost"].idxmax()
             warnings.warn(
                 f"The term {name!r} is recomputed whole at every change of a site, which is "
-                f"correct but slow: {slow.loc[name, 'reason']}. See pymc_bnp.explain.",
+                f"correct but slow: {slow.loc[name, 'reason']}. See pymc_bnp.explain; "
+                "LocallyBalanced avoids the cost if the term has a gradient.",
                 UserWarning,
                 stacklevel=4,
             )

@@ -1,4 +1,4 @@
-"""Zanella's (2020) locally balanced proposals over single-site changes."""
+"""Zanella's (2020) locally balanced proposals."""
 
 import math
 from typing import Any
@@ -9,32 +9,17 @@ from numba import njit
 from pymc_bnp.arguments import one_of, whole_number
 from pymc_bnp.local import kernel
 from pymc_bnp.local.factors import Factors
+from pymc_bnp.steps.balancing import BALANCING, balance
 from pymc_bnp.steps.choice import pick, shuffle
 from pymc_bnp.steps.discrete_gibbs import widest_site
+from pymc_bnp.steps.langevin import LangevinMoves, estimable_terms
 from pymc_bnp.steps.local_step import LocalStep, Variables
 
-BALANCING = ("barker", "sqrt", "min", "max")
-# Weights stop at exp(CAP) * min(1, t). The lesser of two balanced functions is balanced.
-CAP = 600.0
 # Above this many affected sites a move, a sum tree over all sites costs more than it saves.
 TREE_REACH = 64
 BLOCK_SIZE = 16
 # A sweep prices each site about this many times.
 EFFORT = 8
-
-
-@njit(cache=True)
-def balance(function: int, change: float) -> float:
-    """Return g(exp(change)) for the function at this place in `BALANCING`."""
-    if function == 0:
-        return 1.0 / (1.0 + np.exp(-change))
-    if function == 1:
-        log_weight = change / 2
-    elif function == 2:
-        log_weight = min(change, 0.0)
-    else:
-        log_weight = max(change, 0.0)
-    return np.exp(min(log_weight, CAP + min(change, 0.0)))
 
 
 @njit(cache=True)
@@ -127,11 +112,14 @@ def informed_sweeps(
 
 
 class LocallyBalanced(LocalStep):
-    """Propose single-site changes in proportion to a balanced function of their exact ratios.
+    """Propose changes in proportion to a balanced function of their density ratios.
 
-    Where a change affects few other sites, all weights sit in a sum tree and only the affected
-    ones are priced again. Where it affects many, the sites are dealt into random blocks and the
-    proposal looks within one block at a time.
+    Single moves change one site at a time. Where a change affects few other sites, all weights sit
+    in a sum tree and only the affected ones are priced again. Where it affects many, the sites are
+    dealt into random blocks and the proposal looks within one block at a time.
+
+    Langevin moves change many sites at once, and warm-up tunes their length to an acceptance of
+    0.574. They can estimate all of a term's ratios from one gradient. Every choice is exact.
 
     Parameters
     ----------
@@ -140,10 +128,16 @@ class LocallyBalanced(LocalStep):
     balancing : {"barker", "sqrt", "min", "max"}, default "barker"
         The weight of a change whose density ratio is t: t / (1 + t), sqrt(t), min(1, t) or
         max(1, t). All four are exact; "max" is the least informed.
+    moves : {"auto", "single", "langevin"}, default "auto"
+        "auto" is "langevin" if any ratios are estimated, and else "single".
+    ratios : {"auto", "exact", "gradient"}, default "auto"
+        Which terms have their ratios estimated: "auto" those that must be recomputed (see
+        `explain`), "gradient" every costly one. A term with no gradient keeps exact ratios.
     block_size : int, optional
-        Use blocks of this many sites, whatever the model's structure.
+        Make single moves in blocks of this many sites, whatever the model's structure.
     sweeps : int, default 1
-        Sweeps in one draw. A sweep prices each site about eight times.
+        Sweeps in one draw. A sweep of single moves prices each site about eight times; one of
+        Langevin moves proposes twice the changes that a Gibbs sweep would make.
     model, rng, initial_point, compile_kwargs, blocked
         As for PyMC's steps.
 
@@ -159,14 +153,47 @@ class LocallyBalanced(LocalStep):
         vars: Variables,
         *,
         balancing: str = "barker",
+        moves: str = "auto",
+        ratios: str = "auto",
         block_size: int | None = None,
         **options: Any,
     ) -> None:
         self.balancing = one_of("balancing", balancing, BALANCING)
         self.block_size = None if block_size is None else whole_number("block_size", block_size)
+        self.moves = one_of("moves", moves, ("auto", "single", "langevin"))
+        self.ratios = one_of("ratios", ratios, ("auto", "exact", "gradient"))
+        if block_size is not None or moves == "single":
+            if moves == "langevin" or ratios == "gradient":
+                raise ValueError(
+                    "block_size and moves='single' rule out Langevin moves and gradients"
+                )
+            self.ratios = "exact"
+        self.tune = True
+        self._langevin: LangevinMoves | None = None
         super().__init__(vars, **options)
 
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Take this chain's generator and forget all tuning."""
+        super().setup_chain(rng, tune, draws)
+        self.tune = tune > 0
+        if self._langevin:
+            self._langevin.reset()
+
+    def _warn_if_slow(self) -> None:
+        if not (self._langevin and self._langevin.relaxation):
+            super()._warn_if_slow()
+
     def _prepare(self) -> None:
+        if self._langevin is None and self.ratios != "exact":
+            slopes = estimable_terms(self.target, recomputed_only=self.ratios == "auto")
+        else:
+            slopes = {}
+        if self._langevin is None and (slopes or self.moves == "langevin"):
+            self._langevin = LangevinMoves(self.target, BALANCING.index(self.balancing), slopes)
+        if self._langevin is None:
+            self._prepare_single_moves()
+
+    def _prepare_single_moves(self) -> None:
         size = max(1, self.target.size)
         self._use_factors = self.block_size is None and self.target.factors.reach <= TREE_REACH
         if self._use_factors:
@@ -178,6 +205,8 @@ class LocallyBalanced(LocalStep):
         self._proposals = math.ceil(self._block_size * min(1, EFFORT / reach))
 
     def _advance(self, sweeps: int) -> tuple[int, float]:
+        if self._langevin:
+            return self._langevin.advance(sweeps, self.tune, self.rng)
         return informed_sweeps(
             self.target.handle,
             self._factors,

@@ -19,6 +19,7 @@ ANY_SITES = [
     (bnp.HammingBall, {"radius": 3, "blocks": [[0, 1, 2, 3], [3, 1], [2, 4]]}),
     *((bnp.LocallyBalanced, {"balancing": name}) for name in ("barker", "sqrt", "min", "max")),
     (bnp.LocallyBalanced, {"block_size": 2}),
+    (bnp.LocallyBalanced, {"moves": "langevin", "balancing": "sqrt"}),
 ]
 BINARY_SITES = [
     (bnp.HammingBall, {"blocks": "rows", "radius": 1}),
