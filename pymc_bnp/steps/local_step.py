@@ -12,6 +12,7 @@ from pymc.util import get_random_generator
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local import Target
 from pymc_bnp.local.report import describe
 
@@ -67,7 +68,8 @@ class LocalStep(BlockedStep):
                 "model.debug() shows which term; initvals= sets another start."
             )
         self._follow_target()
-        moves, acceptance = self._advance(self.sweeps)
+        with uninterrupted():
+            moves, acceptance = self._advance(self.sweeps)
         statistics = {
             "bnp_moves": moves,
             "bnp_acceptance": acceptance,

@@ -38,7 +38,7 @@ def effective_size(draws):
 
 
 def run(model, build_step, start, longest=LONGEST):
-    """Return the draws of `quantity`, the CPU seconds that they took, and those before the first."""
+    """Return the draws of `quantity`, their CPU seconds, and those before the first."""
     marks = {"began": process_time(), "check": SHORTEST}
 
     def watch(trace, draw):
