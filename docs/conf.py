@@ -1,0 +1,10 @@
+"""Sphinx settings for the manual."""
+
+project = "pymc-bnp"
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+html_theme = "pydata_sphinx_theme"
+default_role = "code"
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
