@@ -26,6 +26,12 @@ def finite_part(value: float) -> float:
     return value if abs(value) < np.inf else 0.0
 
 
+@njit(cache=True, fastmath=False)
+def plus(total: float, term: float) -> float:
+    """Add, in a way that cannot be reordered."""
+    return total + term
+
+
 @njit(cache=True)
 def verdict(f: Any, n: Any, change: float, broken: int) -> float:
     change *= f[POWER]
@@ -56,6 +62,7 @@ NAMES = {
     "wrap": pointers.wrap,
     "violation": violation,
     "finite_part": finite_part,
+    "plus": plus,
     "verdict": verdict,
     "add_up": add_up,
 }

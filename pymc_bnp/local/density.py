@@ -18,6 +18,7 @@ class Density:
     terms: dict[str, Variable]
     variables: list[Variable]
     bounds: list[tuple[Variable, Variable]]
+    potentials: set[str]
 
     @classmethod
     def of(cls, vars: Variable | Sequence[Variable], model: pm.Model) -> "Density":
@@ -35,7 +36,8 @@ class Density:
         )
         terms = {owner.name: graph for owner, graph in zip(owners, graphs, strict=False)}
         bounds = graphs[len(owners) :]
-        return cls(terms, variables, list(zip(bounds[::2], bounds[1::2], strict=True)))
+        pairs = list(zip(bounds[::2], bounds[1::2], strict=True))
+        return cls(terms, variables, pairs, {potential.name for potential in model.potentials})
 
 
 def value_variables(vars: Variable | Sequence[Variable], model: pm.Model) -> list[Variable]:

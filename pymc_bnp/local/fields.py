@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A running field cannot hold a penalty such as -1e30 and give it back exactly.
 LARGEST_COEFFICIENT = 1e6
+# A larger constant may be cancelled by other parts, which would leave the total to rounding.
+LARGEST_CONSTANT = 1e9
 # Above this share of non-zero couplings, whole rows are kept, since their loop vectorises.
 DENSE_SHARE = 0.25
 
@@ -134,7 +136,9 @@ def summing_stages(
 
 
 def _is_moderate(matrix: sparse.csr_array) -> bool:
-    """Whether all is finite, and the sites' coefficients are small enough for a running sum."""
+    """Whether every coefficient is small enough for a running sum."""
     entries = matrix.tocoo()
     constant = (entries.row == matrix.shape[0] - 1) & (entries.col == entries.row)
-    return bool((abs(entries.data) < np.where(constant, np.inf, LARGEST_COEFFICIENT)).all())
+    return bool(
+        (abs(entries.data) < np.where(constant, LARGEST_CONSTANT, LARGEST_COEFFICIENT)).all()
+    )

@@ -21,6 +21,7 @@ from pymc_bnp.local.memory import Buffer, Layout
 from pymc_bnp.local.rules import RuleBuilder
 from pymc_bnp.local.stages import Stage
 from pymc_bnp.local.summands import recompute, split
+from pymc_bnp.local.thresholds import compared_stages
 
 
 class Plan:
@@ -37,6 +38,10 @@ class Plan:
         for name, term in density.terms.items():
             self._add_term(name, term)
         self.stages = self.upstream(stage for part in self.summands.values() for stage in part)
+        for name in density.potentials & self.summands.keys():
+            compared = compared_stages(self.upstream(self.summands[name]), self.lowering)
+            for stage in self.upstream(compared):
+                stage.ordered = stage.buffer.dtype == "float64"
         # Elements that one change of a site touches in each stage, averaged over the sites.
         self.cost: dict[Stage, float] = defaultdict(float)
         self.code = Code(self.layout)
@@ -100,7 +105,10 @@ class Plan:
     def known(self) -> dict[Buffer, Variable]:
         """Return each buffer that does not depend on the sites, with the variable it holds."""
         used = {source for stage in self.stages for source in stage.sources}
-        return {b: v for b, v in self.lowering.known.items() if b in used} | self.bounds
+        # No stage reads an empty array, but a new plan is due when it fills.
+        return {
+            b: v for b, v in self.lowering.known.items() if b in used or not b.size
+        } | self.bounds
 
     def _write_move(self) -> None:
         code = self.code

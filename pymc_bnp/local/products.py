@@ -40,7 +40,10 @@ class Accumulator(Stage):
 
     def settle(self, code: Code, pieces: Sequence[Piece]) -> Change:
         change = unite(code, self, self.buffer.shape, pieces)
-        if self.peaks:
+        if self.ordered:
+            with change.each(code) as at:
+                self._sum_again(code, at)
+        elif self.peaks:
             doubts = code.let("0")
             with change.each(code) as at:
                 code.line(f"{doubts} += not {self._trusted(at)}")
@@ -49,10 +52,18 @@ class Accumulator(Stage):
                 change.each(code) as at,
                 code.block(f"if not {self._trusted(at)}"),
             ):
-                total = code.let("0.0")
-                self.exact(code, at, total)
-                code.line(f"{self.buffer.at(at.flat)} = {total}")
+                self._sum_again(code, at)
         return change
+
+    def _sum_again(self, code: Code, at: Position) -> None:
+        total = code.let("0.0")
+        self.exact(code, at, total)
+        code.line(f"{self.buffer.at(at.flat)} = {total}")
+
+    def accept_refresh(self, code: Code) -> None:
+        if self.ordered:
+            self.settle(code, [Box.whole(self.buffer.shape)])
+        super().accept_refresh(code)
 
     def accept(self, code: Code, change: Change) -> None:
         with change.each(code) as at:
@@ -119,7 +130,7 @@ class DenseProduct(Accumulator):
             left = Position.from_axes(self.left.shape, (*batch, row, inner))
             right = Position.from_axes(self.right.shape, (*batch, inner, column))
             factors = self.value(code, self.left, left), self.value(code, self.right, right)
-            code.line(f"{total} += {' * '.join(factors)}")
+            self.add(code, total, " * ".join(factors))
 
     def depend(self, dependence: "Dependence") -> np.ndarray:
         ndim = len(self.buffer.shape)
@@ -213,7 +224,7 @@ class SparseProduct(Accumulator):
         with code.loop(*lines.bounds(at.axes[0])) as entry:
             source = Position.from_axes(self.operand.shape, (lines.crossing.at(entry), at.axes[1]))
             value = self.value(code, self.operand, source)
-            code.line(f"{total} += {lines.weight(code, entry)} * {value}")
+            self.add(code, total, f"{lines.weight(code, entry)} * {value}")
 
     def depend(self, dependence: "Dependence") -> np.ndarray:
         labels = dependence.of(self.operand)
@@ -254,4 +265,4 @@ class Tally(Accumulator):
             Box.whole(self.bins.shape).each(code) as item,
             code.block(f"if {self.bins.read(code, item)} == {at.flat}"),
         ):
-            code.line(f"{total} += {self.value(code, self.amounts, item)}")
+            self.add(code, total, self.value(code, self.amounts, item))

@@ -8,11 +8,13 @@ import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 Bounds = tuple[Any, Any]
@@ -77,14 +79,18 @@ RISING = (ps.Add, ps.Cast, ps.Floor, ps.Ceil, ps.Maximum, ps.Minimum)
 MOVING = (DimShuffle, Alloc, Subtensor, AdvancedSubtensor, Sum)
 
 
+def _hides_sites(variable: Variable) -> bool:
+    """Whether this is a shape, or another random variable, and so is fixed while sites move."""
+    op = variable.owner and variable.owner.op
+    return isinstance(op, Shape | Shape_i | MeasurableOp)
+
+
 def _envelope(bound: Variable, side: int, sites: Sequence[Variable], name: str) -> Variable:
     """Return the least (side 0) or greatest (side 1) value of a bound over all states."""
 
     def has_sites(variable: Variable) -> bool:
-        shapes = [
-            a for a in ancestors([variable]) if a.owner and "Shape" in type(a.owner.op).__name__
-        ]
-        return any(a in sites for a in ancestors([variable], shapes) if a not in shapes)
+        fixed = [a for a in ancestors([variable]) if a not in sites and _hides_sites(a)]
+        return any(a in sites for a in ancestors([variable], fixed))
 
     if bound in sites:
         return pt.broadcast_to(bounds_of(bound, sites)[side], bound.shape)

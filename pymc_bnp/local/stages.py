@@ -22,6 +22,8 @@ class Stage:
     reason = ""
     # Elements read to update one element; it prices the stage in `explain`.
     effort = 1.0
+    # Whether its sums must come out the same to the last bit, whatever the path to a state.
+    ordered = False
 
     def __init__(self, buffer: Buffer, loads: Sequence[Load]) -> None:
         self.buffer = buffer
@@ -61,6 +63,9 @@ class Stage:
     def factor_labels(self, dependence: "Dependence") -> np.ndarray:
         """Return the labels of the sets of sites that share a summand in that part."""
         return np.zeros(0, dtype=np.int64)
+
+    def add(self, code: Code, total: str, term: str) -> None:
+        code.line(f"{total} = plus({total}, {term})" if self.ordered else f"{total} += {term}")
 
     def changed_in(self, code: Code, load: Load, changes: Changes, role: Any = 0) -> Change | None:
         """Return the elements of one operand that may have changed."""
@@ -196,7 +201,10 @@ class Fold(Stage):
             stop = f"min({self.width}, {self.length} - {first})" if ragged else self.width
             with code.loop(1, stop) as step:
                 term = read(at, f"({first} + {step})")
-                code.line(f"{total} = {self.template.format(total, term)}")
+                if self.template == FOLDS[ps.Add]:
+                    self.add(code, total, term)
+                else:
+                    code.line(f"{total} = {self.template.format(total, term)}")
             code.line(f"{self.buffer.at(at.flat)} = {total}")
 
 

@@ -65,7 +65,8 @@ class LocalStep(BlockedStep):
         if self.target.refresh(point) == -np.inf:
             raise SamplingError(
                 f"{type(self).__name__} was given a point whose log-density is not finite. "
-                "model.debug() shows which term; initvals= sets another start."
+                "model.debug() shows which term; initvals= sets another start. If the chain had "
+                "begun, a sum may equal a limit but for rounding: give the limit some slack."
             )
         self._follow_target()
         with uninterrupted():

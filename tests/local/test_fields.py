@@ -58,3 +58,11 @@ def test_a_gram_matrix_is_formed_only_if_it_is_no_larger_than_the_model(predicto
         z = pm.Bernoulli("z", 0.1, shape=predictors)
         pm.Normal("y", design @ z, observed=np.zeros(30))
     assert has_fields([z], model)["y"] == expected
+
+
+def test_a_large_offset_that_cancels_gets_no_fields():
+    design = np.array([[1.0, 1], [-1, -1], [1, 0], [-1, 0]])
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.5, shape=2)
+        pm.Normal("y", pm.Normal("mu", 1.7e9, 10) + design @ z, observed=1.7e9 + design[:, 0])
+    assert not has_fields([z], model).any()

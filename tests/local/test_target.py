@@ -130,3 +130,34 @@ def test_memory_follows_the_models_tensors():
         ).layout.size
 
     assert words(10_000) < 8 * 10_000 * (10 + 30)
+
+
+def test_a_term_that_was_empty_comes_back():
+    with pm.Model() as model:
+        z, length = pm.Bernoulli("z", 0.5), pm.DiscreteUniform("length", 0, 3, initval=0)
+        pm.Potential("fit", (2.0 * z * pt.constant([1.0, 2, 3])[:length]).sum())
+    target = Target([z], model=model, compile_kwargs=UNCOMPILED)
+    target.refresh({"z": np.array(0), "length": np.array(3)})
+    assert target.delta(0, 1) == pytest.approx(12)
+
+
+def test_a_sum_at_its_limit_is_allowed_or_not_whatever_the_path():
+    weights, rng = np.array([0.1, 0.2, 0.3, 0.4, 0.7]), np.random.default_rng(0)
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.5, shape=5)
+        pm.Potential("budget", pt.switch(pt.dot(weights, z) <= 0.6, 0, -np.inf))
+        pm.Potential("bins", pt.switch(pt.zeros(2)[z].inc(weights)[1] <= 0.6, 0, -np.inf))
+    target = Target([z], model=model)
+    for _ in range(300):
+        for site in rng.integers(5, size=9):
+            target.commit(site, rng.integers(2))
+        allowed = target.log_density() > -np.inf
+        assert allowed == (np.cumsum(weights * target.values()["z"])[-1] <= 0.6)
+        assert allowed == (target.refresh(target.values()) > -np.inf)
+
+
+def test_bounds_may_follow_a_variable_of_another_step():
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.5)
+        kept = pm.Binomial("kept", pm.Poisson("count", 3 + z, initval=4), 0.5)
+    assert Target([z, kept], model=model).bounds[1].tolist() == [1, 4]
