@@ -57,9 +57,6 @@ def bin_events(
     """
     table, known_nodes, known_trials = _as_table(events, time, node, trial)
     times, kind = _read_times(table["time"], "the event times")
-    if not len(times):
-        kind = "number" if start is None or isinstance(start, Mapping) else _bound(start)[1]
-    width = _read_width(bin_width, kind)
     node_codes, node_labels = _encode(
         table["node"], known_nodes if nodes is None else nodes, "node"
     )
@@ -75,6 +72,10 @@ def bin_events(
     )
     if not len(node_labels) or not len(trial_labels):
         raise ValueError("events is empty")
+    if not len(times):
+        first = next(iter(start.values()), None) if isinstance(start, Mapping) else start
+        kind = "number" if first is None else _bound(first)[1]
+    width = _read_width(bin_width, kind)
 
     rows_of = pd.Series(trial_codes).groupby(trial_codes).indices
     rows = [rows_of.get(code, np.empty(0, int)) for code in range(len(trial_labels))]
