@@ -36,9 +36,13 @@ class _Kernels:
             0.5 * pt.erfc((self.centres - wall) / (self.widths * np.sqrt(2)))
             for wall in (window.lower - margin, window.upper + margin)
         )
-        log_inside = pt.log(self.above - self.below).sum(axis=-1)
-        self.log_heights = log_weights - log_inside if self.reflect else log_weights
-        self.counts = pt.exp(self.log_heights + log_inside)
+        inside = [(self.above - self.below)[:, axis] for axis in range(window.lower.size)]
+        self.log_heights, self.counts = log_weights, pt.exp(log_weights)
+        if self.reflect:
+            self.log_heights = log_weights - sum(map(pt.log, inside))
+        else:
+            # No logarithm: a kernel far outside has no part inside, and its gradient would be NaN.
+            self.counts = pt.mul(self.counts, *inside)
 
     def log_intensity(self, points: Any) -> Variable:
         total, folded = self.log_heights, 1.0

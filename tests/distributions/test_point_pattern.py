@@ -65,6 +65,13 @@ def test_cox_agrees_with_quadrature_and_with_its_draws(dimensions, edge):
     assert abs(np.mean(sums) - law.mean()) < 4 * stats.sem(sums)
 
 
+def test_an_atom_far_outside_the_window_leaves_the_gradient_finite():
+    locations = pt.vector()
+    cox = bnp.CoxProcess.dist([9.0, 4.0], locations, 0.1, window=(0, 2), edge="truncate")
+    slopes = pt.grad(pm.logp(cox, TIMES), locations).eval({locations: [-3.0, 1.0]}, mode=PYTHON)
+    np.testing.assert_allclose(slopes, [0, (TIMES - 1).sum() / 0.01], atol=1e-8)
+
+
 def test_gamma_cox_prior_is_flat_to_the_edges_with_negative_binomial_counts():
     with pm.Model() as model:
         y = bnp.GammaCoxProcess("y", 4.0, 0.5, 0.2, window=(0, 2), K=20, grid=[0, 1, 2])
