@@ -43,6 +43,12 @@ class Predictions:
                 f"{name} has {counts.values.shape[1]} nodes, but the fit has {len(nodes)}; "
                 "give bin_events the same nodes="
             )
+        if counts.dt is not None:
+            fitted = _bin_width(self.draws.observed)
+            if fitted is not None and not np.isclose(counts.dt, fitted, rtol=1e-3, atol=0):
+                raise ValueError(
+                    f"{name} has bins of width {counts.dt:g}, but those of the fit are {fitted:g}"
+                )
         if counts.nodes is None:
             return counts
         order = pd.Index(counts.nodes).get_indexer(pd.Index(nodes))
@@ -114,6 +120,15 @@ class Predictions:
             {name: (("time", "node"), item) for name, item in zip(names, result, strict=True)},
             self.coords | {"time": self.counts.times[rows]},
         )
+
+
+def _bin_width(observed: xr.DataArray) -> float | None:
+    """Return the spacing of the fitted bins, if they are labelled by time and not by position."""
+    times = observed[observed.dims[0]].values[:1000]
+    if times.dtype.kind not in "fmM" or len(times) < 3:
+        return None
+    gaps = np.diff(times)
+    return float(np.median(gaps if gaps.dtype.kind == "f" else gaps / np.timedelta64(1, "s")))
 
 
 def hawkes_intensity(

@@ -42,8 +42,7 @@ class HawkesParameters(NamedTuple):
 class DiscreteHawkesRV(RandomVariable):
     name = "discrete_hawkes"
     signature = "(s,k),(k,k),(d,b),(k,k,b),(),(r),()->(t,k)"
-    # Counts are the largest array of a model, and PyMC keeps integer data as int32.
-    dtype = "int32"
+    dtype = "int64"
     _print_name = ("DiscreteHawkes", r"\operatorname{DiscreteHawkes}")
 
     def _supp_shape_from_params(self, dist_params: Any, param_shapes: Any = None) -> tuple:
@@ -166,6 +165,9 @@ class DiscreteHawkes(Discrete):
             # A ready constant spares the three copies that PyMC would make of an array.
             values = np.array(values, np.int32, order="C")
             observed = pt.TensorConstant(pt.TensorType("int32", values.shape), values)
+        if observed is not None:
+            # Counts are the largest array of a model, and PyMC keeps integer data as int32.
+            kwargs.setdefault("dtype", "int32")
         if isinstance(observed, Constant):
             _match_declared_shape(observed.data.shape, kwargs.get("shape"), kwargs.get("dims"))
             if kwargs.get("size") is None:

@@ -44,6 +44,10 @@ class MeanField:
         self._rest = 0.0  # The ELBO but for the events' own term.
         self.update(*self.expect(self.starts)[1:], 1.0)
 
+    def decide_edges(self) -> None:
+        """Let later updates move the edges' probabilities, however few passes have been made."""
+        self._progress = np.inf
+
     def expect(self, starts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Return the ELBO and the expected parents, scaled up from the given non-empty bins."""
         coupling = np.ascontiguousarray(self.coupling.transpose(1, 0, 2))

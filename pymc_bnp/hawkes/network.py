@@ -74,7 +74,7 @@ def NetworkHawkes(
     density, weights, impulse, background : optional
         Each replaces a default prior: by an unnamed distribution such as ``pm.Gamma.dist(2, 5)``,
         which is resized; by fixed values; or by any tensor of the model. A background tensor may
-        be ``[bin, node]``. The defaults are listed in the guide.
+        be ``[bin, node]``. Labelled values are matched to the nodes. The defaults are listed in the guide.
     dt : float, optional
         Width of a bin, in the time unit of the background. By default that of `counts`, or 1.
     trials, allow_unstable
@@ -105,6 +105,10 @@ def NetworkHawkes(
             f"{nodes:,} nodes and {functions} basis functions give more than {MAX_COUPLINGS:,} "
             "impulse parameters; use a smaller basis"
         )
+
+    weights = _in_node_order("weights", weights, labels, 2)
+    impulse = _in_node_order("impulse", impulse, labels, 2)
+    background = _in_node_order("background", background, labels, 1)
 
     parts = _Parts(model, name)
     node, source, target = (parts.dim(dim, labels) for dim in ("node", "source", "target"))
@@ -190,8 +194,6 @@ class _Parts:
         if not isinstance(op, RandomVariable | pm.SymbolicRandomVariable) or (
             value in self.model.basic_RVs
         ):
-            if isinstance(value, xr.DataArray) and {"source", "target"} <= set(value.dims):
-                value = value.transpose("source", "target", ...)
             value = value if isinstance(value, Variable) else np.array(value, dtype=float)
             self.record(part, value, dims)
             return value
@@ -222,15 +224,31 @@ class _Parts:
             pm.Data(name, value.copy(), dims=dims or None)
 
 
+def _in_node_order(name: str, value: Any, labels: np.ndarray, node_axes: int) -> Any:
+    """Sort labelled values by node: along source and target, or along the last axis."""
+    if isinstance(value, xr.DataArray):
+        if {"source", "target"} <= set(value.dims):
+            value = value.transpose("source", "target", ...)
+        elif "node" in value.dims:
+            value = value.transpose(..., "node")
+        indexes = [value.get_index(dim) for dim in value.dims]
+    elif isinstance(value, pd.Series | pd.DataFrame):
+        indexes = value.axes
+    else:
+        return value
+    values = np.asarray(value)
+    for axis in () if values.ndim < node_axes else (0, 1) if node_axes == 2 else (-1,):
+        index = indexes[axis]
+        if len(index) == len(labels) and set(index) == set(labels):
+            values = values.take(index.get_indexer(labels), axis)
+        elif not index.equals(pd.RangeIndex(len(index))):
+            raise ValueError(f"{name} must have the nodes' labels, got {list(index[:5])}")
+    return values
+
+
 def _allowed_edges(mask: Any, labels: np.ndarray, self_edges: bool) -> np.ndarray:
     shape = (len(labels), len(labels))
-    if isinstance(mask, xr.DataArray) and mask.ndim == 2:
-        mask = (mask.T if mask.dims == ("target", "source") else mask).to_pandas()
-    if isinstance(mask, pd.DataFrame):
-        if set(mask.index) == set(mask.columns) == set(labels):
-            mask = mask.loc[labels, labels]
-        elif not all(isinstance(axis, pd.RangeIndex) for axis in mask.axes):
-            raise ValueError("the rows and the columns of mask must both be the nodes' labels")
+    mask = _in_node_order("mask", mask, labels, 2)
     if sparse.issparse(mask):
         mask = mask.toarray()
     allowed = np.ones(shape, bool) if mask is None else np.asarray(mask)

@@ -21,6 +21,8 @@ from pymc_bnp.hawkes.mean_field import MeanField
 from pymc_bnp.hawkes.structure import Structure, find_structures, why_not
 
 _REGROUP_EVERY = 20
+# Stochastic steps that add up to fewer full passes than this leave absent edges looking present.
+_LEAST_PASSES = 30
 _MAX_DRAWN_VALUES = 2_000_000_000
 
 
@@ -53,7 +55,8 @@ def fit_hawkes(
     batch_size : int
         Number of non-empty bins in a mini-batch.
     forgetting : float
-        Stochastic step ``n`` has size ``n ** -forgetting``; at most 1.
+        Stochastic step ``n`` has size ``n ** -forgetting``; at most 1. A fit whose steps add
+        up to less than 30 warns that it has not converged.
     tolerance : float
         A batch fit has converged when its ELBO rises by less than this, in nats an event.
     spike : pair of float
@@ -90,9 +93,13 @@ def fit_hawkes(
     history: list[float] = []
     least_gain = tolerance * max(len(field.events), 1)
     steps = range(iterations)
+    passes = 0.0
     for iteration in track(steps, "Fitting", console=Console(), disable=not progressbar):
+        if iteration == iterations // 2:
+            field.decide_edges()
         if stochastic:
-            history.append(stochastic_step(field, rng, batch_size, (iteration + 1) ** -forgetting))
+            passes += (step := (iteration + 1) ** -forgetting)
+            history.append(stochastic_step(field, rng, batch_size, step))
         else:
             elbo, orphans, children = field.expect(field.starts)
             history.append(elbo)
@@ -105,9 +112,11 @@ def fit_hawkes(
         if settled and not stochastic:
             break
     else:
-        if not stochastic:
+        if passes < _LEAST_PASSES:
             warnings.warn(
-                f"fit_hawkes had not converged after {iterations} iterations", stacklevel=2
+                f"fit_hawkes had not converged after {iterations} iterations; raise iterations"
+                + " or lower forgetting" * stochastic,
+                stacklevel=2,
             )
     values = {structure.roles[role].name: item for role, item in field.draw(rng, draws).items()}
     fit = xr.Dataset(

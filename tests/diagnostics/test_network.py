@@ -75,6 +75,19 @@ def test_held_out_scores_use_history_and_labels():
         bnp.score_hawkes(idata, frame.rename(columns={"last": "other"}))
 
 
+@pytest.mark.parametrize(
+    ("unit", "width"), [(1.0, 0.1), (pd.Timedelta("1h"), pd.Timedelta("6min"))]
+)
+def test_held_out_counts_need_the_fitted_bin_width(unit, width):
+    events = {"a": [unit * time for time in (0.0, 0.7, 3.0)], "b": [unit * 0.9]}
+    with pm.Model():
+        bnp.NetworkHawkes("h", bnp.bin_events(events, width), BASIS)
+        idata = bnp.fit_hawkes(draws=5, progressbar=False, random_seed=0)
+    assert bnp.score_hawkes(idata, bnp.bin_events(events, width))["events"] == 4
+    with pytest.raises(ValueError, match="counts has bins of width"):
+        bnp.score_hawkes(idata, bnp.bin_events(events, 5 * width))
+
+
 def test_arviz_reads_the_pointwise_log_likelihood(tmp_path):
     fitted()[1].to_netcdf(tmp_path / "fit.nc")
     idata = az.from_netcdf(tmp_path / "fit.nc")

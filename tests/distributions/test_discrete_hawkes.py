@@ -191,3 +191,10 @@ def test_nuts_recovers_an_edge(sampler):
         )
     means = idata["posterior"]["weights"].mean(("chain", "draw"))
     np.testing.assert_allclose(means, [[0, 0.5, 0], [0, 0, 0], [0, 0, 0]], atol=0.09)
+
+
+def test_a_generative_model_can_be_observed_later():
+    with pm.Model() as model:
+        bnp.DiscreteHawkes("y", **PROCESS, shape=COUNTS.shape)
+    found = pm.observe(model, {"y": COUNTS}).compile_logp()({})
+    assert found == pytest.approx(oracle.log_likelihood(COUNTS, **PROCESS))

@@ -3,6 +3,7 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
+import xarray as xr
 
 import pymc_bnp as bnp
 from tests.benchmarks.hawkes import block_agreement, coverage
@@ -51,6 +52,17 @@ def test_priors_can_be_replaced():
     assert assigned(model) == {"HawkesGibbs": {"level", "h_adjacency"}, "NUTS": {"h_weights"}}
     point = model.initial_point()
     assert point["h_adjacency"].all() and point["h_weights_log__"].shape == (3, 3)
+
+
+@pytest.mark.parametrize("form", [lambda values: values, xr.DataArray])
+def test_labelled_values_are_matched_to_the_nodes(form):
+    weights = pd.DataFrame(np.arange(9).reshape(3, 3) / 30, list("abc"), list("abc"))
+    background = pd.Series({"c": 3.0, "a": 1.0, "b": 2.0})
+    shuffled = weights.loc[list("bca"), list("cba")]
+    with pm.Model() as model:
+        bnp.NetworkHawkes("h", COUNTS, BASIS, weights=form(shuffled), background=form(background))
+    np.testing.assert_array_equal(model["h_weights"].get_value(), weights)
+    np.testing.assert_array_equal(model["h_background"].get_value(), [1, 2, 3])
 
 
 def test_two_processes_in_one_model():

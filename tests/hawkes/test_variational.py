@@ -65,3 +65,11 @@ def test_a_model_that_is_not_conjugate_is_refused():
     with pm.Model(), pytest.raises(ValueError, match=r"use pm\.sample.*h_positions"):
         bnp.NetworkHawkes("h", COUNTS, BASIS, "latent_distance")
         bnp.fit_hawkes()
+
+
+@pytest.mark.parametrize(("iterations", "forgetting"), [(300, 1.0), (40, 0.5)])
+def test_small_or_few_steps_are_reported(iterations, forgetting):
+    with pm.Model(), pytest.warns(UserWarning, match="not converged.*lower forgetting"):
+        bnp.NetworkHawkes("h", COUNTS, BASIS)
+        fit = bnp.fit_hawkes("stochastic", iterations, forgetting=forgetting, **QUIET)["fit"]
+    assert fit["edge_probability"][0, 1] > 0.99
