@@ -58,7 +58,7 @@ def _logp(op: TruncatedProcessRV, value: Any, rng: Any, size: Any, *parameters: 
     if x.ndim == 0 or x.type.shape[-1] not in (None, truncation.K):
         raise ValueError(f"The value must have K={truncation.K} weights on its last axis")
     x = pt.specify_shape(x, (*x.type.shape[:-1], truncation.K))
-    logp = truncation.log_density(measure, x) - measure._log_slope(x).sum(axis=-1)
+    logp = truncation.log_density(measure, x) - measure._log_bounded_slope(x).sum(axis=-1)
     if known_coordinates(value, truncation.bounded) is None:
         inside = (value > 0) & (value < (1 if truncation.bounded else np.inf))
         logp = pt.where(pt.all(inside, axis=-1), logp, -np.inf)

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 from scipy import special
 
 # Below this, log(1 + e^x) and e^x are the same float.
-_LINEAR = -37.0
+LINEAR = -37.0
 
 
 def is_symbolic(*values: Any) -> bool:
@@ -50,18 +50,18 @@ def log_sigmoid(x: Any) -> Any:
 
 def log_log1p(x: Any) -> Any:
     """Return log(log(1 + y)) from x = log(y)."""
-    return where(x < _LINEAR, x, log(softplus(at_least(x, _LINEAR))))
+    return where(x < LINEAR, x, log(softplus(at_least(x, LINEAR))))
 
 
 def log_expm1(x: Any) -> Any:
     """Return log(e^y - 1) from x = log(y): the inverse of `log_log1p`."""
-    y = exp(at_least(x, _LINEAR))
-    return where(x < _LINEAR, x, y + log(-expm1(-y)))
+    y = exp(at_least(x, LINEAR))
+    return where(x < LINEAR, x, y + log(-expm1(-y)))
 
 
 def log_hit(x: Any) -> Any:
     """Return log(1 - e^-y) from x = log(y): the chance that a Poisson count is not zero."""
-    return where(x < _LINEAR, x, log(-expm1(-exp(at_most(at_least(x, _LINEAR), 5.0)))))
+    return where(x < LINEAR, x, log(-expm1(-exp(at_most(at_least(x, LINEAR), 5.0)))))
 
 
 def decayed_length(rate: Any, length: Any) -> Any:

@@ -14,6 +14,7 @@ from pymc_bnp.processes import arithmetic as ar
 _NODES, _WEIGHTS = ar.gauss_legendre(28)
 # A factor of e^-_DECAY is lost in rounding.
 _DECAY = 38.0
+_FARTHEST = 1e6
 
 
 class Tempering(NamedTuple):
@@ -123,6 +124,14 @@ class LevyMeasure(ABC):
     def _log_slope(self, x: Any) -> Any:
         """Return the log of the derivative of a jump in its coordinate."""
         return ar.log_sigmoid(x) + ar.log_sigmoid(-x) if self.bounded else x
+
+    def _log_bounded_slope(self, x: Any) -> Any:
+        """Return `_log_slope`, held constant where no float could hold the jump.
+
+        The density and the Jacobian carry this term with opposite signs. At a tiny mass it would
+        reach 1e16 and round the rest away, which freezes a chain that passes there in warm-up.
+        """
+        return self._log_slope(ar.at_most(ar.at_least(x, -_FARTHEST), _FARTHEST))
 
     def _log_hazard(self, x: Any) -> Any:
         """Return the log of y, where one observation misses the jump with probability e^-y."""

@@ -22,15 +22,20 @@ _NEGATE, _LOG1P, _EXPM1 = "negate", "log1p", "expm1"
 
 
 def _apply(steps: Sequence[Any], x: Any) -> tuple[Any, Any]:
-    """Return the image of `x` and the log of the map's absolute slope there."""
+    """Return the image of `x` and the log of the map's absolute slope there.
+
+    Far to the left a step is the identity, and the two huge terms of its slope are left out.
+    """
     log_slope = 0.0
     for step in steps:
         if step is _NEGATE:
             x = -x
         elif step is _LOG1P:
-            x, log_slope = (y := ar.log_log1p(x)), log_slope - y - pt.softplus(-x)
+            y = ar.log_log1p(x)
+            x, log_slope = y, log_slope - pt.where(x < ar.LINEAR, 0.0, y + pt.softplus(-x))
         elif step is _EXPM1:
-            x, log_slope = (y := ar.log_expm1(x)), log_slope + x + pt.softplus(-y)
+            y = ar.log_expm1(x)
+            x, log_slope = y, log_slope + pt.where(x < ar.LINEAR, 0.0, x + pt.softplus(-y))
         else:
             x = x + step
     return x, log_slope
@@ -168,4 +173,4 @@ class JumpTransform(Transform):
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         measure, coordinates = self._parts(inputs)
         x, log_slope = coordinates.jumps(value)
-        return (log_slope + measure._log_slope(x)).sum(axis=-1)
+        return (log_slope + measure._log_bounded_slope(x)).sum(axis=-1)

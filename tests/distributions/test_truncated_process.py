@@ -79,6 +79,19 @@ def test_edges_stay_finite_and_the_transform_inverts(family, method):
     assert np.isfinite(draw(pt.log(w))).all()
 
 
+@pytest.mark.parametrize(("family", "method"), [("gamma", "ranked"), ("beta", "iid")])
+def test_a_tiny_mass_loses_no_digits(family, method):
+    # Warm-up can pass here. In this limit the free variables are exactly logistic.
+    with pm.Model() as model:
+        FAMILIES[family]("w", 1e-18, K=50, method=method)
+    free = np.random.default_rng(0).logistic(size=50)
+    value, slopes = model.compile_fn([model.logp(), model.dlogp()], mode=PYTHON)(
+        {"w_jumps__": free}
+    )
+    assert value == pytest.approx(stats.logistic.logpdf(free).sum(), abs=1e-6)
+    np.testing.assert_allclose(slopes, -np.tanh(free / 2), atol=1e-6)
+
+
 @pytest.mark.parametrize("method", ["iid", "ranked", "size_biased"])
 def test_gradients_reach_every_hyperparameter(method):
     x = pt.vector(shape=(6,))
