@@ -207,5 +207,5 @@ def check_truncation(
         error = np.maximum(in_use / truncation.K, left / (left + total))
     else:
         error = -np.expm1(-exposure * left)
-    lost, used, worst = (float(value.mean(axis=0).max()) for value in (left, in_use, error))
-    return TruncationCheck(truncation.K, truncation.method, lost, used, worst, tolerance)
+    lost, atoms, worst = (float(value.mean(axis=0).max()) for value in (left, in_use, error))
+    return TruncationCheck(truncation.K, truncation.method, lost, atoms, worst, tolerance)

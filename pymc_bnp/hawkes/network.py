@@ -74,7 +74,8 @@ def NetworkHawkes(
     density, weights, impulse, background : optional
         Each replaces a default prior: by an unnamed distribution such as ``pm.Gamma.dist(2, 5)``,
         which is resized; by fixed values; or by any tensor of the model. A background tensor may
-        be ``[bin, node]``. Labelled values are matched to the nodes. The defaults are listed in the guide.
+        be ``[bin, node]``. Labelled values are matched to the nodes. The defaults are listed in
+        the guide.
     dt : float, optional
         Width of a bin, in the time unit of the background. By default that of `counts`, or 1.
     trials, allow_unstable

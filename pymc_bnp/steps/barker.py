@@ -67,6 +67,8 @@ class Barker(BlockedStep):
         self.vars = list(dict.fromkeys(get_value_vars_from_user_vars(chosen, model)))
         if discrete := [value.name for value in self.vars if value in model.discrete_value_vars]:
             raise ValueError(f"Barker needs continuous variables, but {discrete} are discrete")
+        if not self.vars:
+            raise ValueError("Barker needs at least one continuous variable")
         point = model.initial_point() if initial_point is None else initial_point
         size = sum(np.size(point[value.name]) for value in self.vars)
         self.scale = np.array(scale, float)

@@ -281,7 +281,7 @@ class SimulatedMetropolis(BlockedStep):
     def _simulate(self, parameters: Parameters, source: Source, rng: Any, count: int) -> np.ndarray:
         copies = {name: np.array(value)[()] for name, value in parameters.items()}
         try:
-            total = np.array(self._simulator(copies, source.name, count, rng), float)
+            total = source.in_order(self._simulator(copies, source.name, count, rng))
         except Exception as error:
             raise RuntimeError(
                 f"The simulator failed for {source.name!r} at {_show(parameters)}: {error!r}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln, xlog1py, xlogy
 
 from pymc_bnp.arguments import one_of, whole_number
@@ -38,8 +39,10 @@ class Source:
         self.independent = bool(data.get("independent", False))
         self.recurrent = bool(data.get("recurrent", False))
         try:
+            self._axes = getattr(data["observed"], "axes", None)
             self.observed = np.array(data["observed"], float)
-            self.size = np.array(np.broadcast_to(data.get(size_key, 1), self.observed.shape), float)
+            size = self.in_order(data.get(size_key, 1))
+            self.size = np.array(np.broadcast_to(size, self.observed.shape), float)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{label} must hold numbers of one shape: {error}") from error
         if not (self.observed.size and np.isfinite([self.observed, self.size]).all()):
@@ -54,6 +57,14 @@ class Source:
         if individuals is None:
             individuals = 10 * self.study_size if self.is_count else 10_000
         self.individuals = whole_number(f"individuals for {name!r}", individuals)
+
+    def in_order(self, values: Any) -> np.ndarray:
+        """Return floats; pandas values with the labels of `observed` are put in its order."""
+        if self._axes is not None and isinstance(values, pd.Series | pd.DataFrame):
+            for axis, (ours, theirs) in enumerate(zip(self._axes, values.axes, strict=False)):
+                if not ours.equals(theirs) and theirs.is_unique and set(ours) == set(theirs):
+                    values = values.reindex(ours, axis=axis)
+        return np.array(values, float)
 
     def plug_in(self, simulate: Callable[[int], np.ndarray]) -> float:
         """Return the log-likelihood at the simulated mean output, which is biased."""

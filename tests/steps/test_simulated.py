@@ -1,5 +1,6 @@
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
@@ -153,3 +154,10 @@ def test_refusals():
     step.step(model.initial_point())
     with pytest.warns(UserWarning, match="no other step"):
         step.step({"p_logodds__": np.array(0.123)})
+
+
+def test_labelled_sizes_and_outputs_follow_the_observed_counts():
+    observed, sizes = pd.Series({"young": 1, "old": 9}), pd.Series({"old": 10, "young": 4})
+    source = Source("ages", {"family": "binomial", "observed": observed, "n": sizes}, None)
+    assert source.size.tolist() == [4, 10]
+    assert source.in_order(pd.Series({"old": 70, "young": 20})).tolist() == [20, 70]
