@@ -1,0 +1,126 @@
+"""How `LocallyBalanced` serves permutations, and how the other steps refuse them."""
+
+import math
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.exceptions import SamplingError
+from pytensor.graph.basic import Variable
+
+from pymc_bnp.distributions.permutation import PermutationRV
+from pymc_bnp.local import Target, kernel
+from pymc_bnp.local.density import value_variables
+from pymc_bnp.local.factors import Factors
+from pymc_bnp.steps.swap_blocks import swap_in_blocks
+from pymc_bnp.steps.swap_tables import Table, compile_moves, informed_swaps, rotate_cycles, tabulate
+
+# Tables take four words an entry.
+MAX_TABLE_ENTRIES = 3000**2
+# Without tables, all pairs are weighed at once if a swap affects few of this many places.
+MAX_WHOLE, MAX_REACH = 512, 8
+BLOCK_SIZE, MAX_BLOCK_SIZE, MAX_ROUNDS = 8, 2048, 16
+NO_FACTORS = Factors(*[np.zeros(0, np.int64)] * 4)
+
+
+def is_permutation(variable: Variable) -> bool:
+    return isinstance(variable.owner.op, PermutationRV)
+
+
+def permutation_terms(
+    vars: Variable | list[Variable], model: pm.Model | None, step: str, swaps: bool
+) -> dict[str, Variable]:
+    """Return each permutation's log-density, which no swap changes; refuse a step with no swaps."""
+    model = pm.modelcontext(model)
+    values = value_variables(vars, model)
+    orders = [value for value in values if is_permutation(model.values_to_rvs[value])]
+    if orders and not swaps:
+        raise ValueError(
+            f"vars: {orders[0].name!r} is a Permutation, which {step} cannot sample, since no "
+            "single element can change alone. Use LocallyBalanced, which pm.sample() chooses."
+        )
+    if orders and (others := [value.name for value in values if value not in orders]):
+        raise ValueError(
+            f"vars: give the Permutation {orders[0].name!r} and {others} to separate steps"
+        )
+    return {v.name: -pt.gammaln(v.shape[-1] + 1.0) * pt.prod(v.shape[:-1]) for v in orders}
+
+
+class Swaps:
+    """Moves every permutation of a Target that leaves their constraints out."""
+
+    def __init__(self, target: Target, function: int, block_size: int | None) -> None:
+        if block_size is not None and not 2 <= block_size <= MAX_BLOCK_SIZE:
+            raise ValueError(
+                f"block_size must be from 2 to {MAX_BLOCK_SIZE} for swaps, got {block_size}"
+            )
+        self.target, self.function, self.block_size = target, function, block_size
+        arrays = target.site_numbers().values()
+        self.groups = [row for sites in arrays for row in sites.reshape(-1, sites.shape[-1])]
+        self.reach = target.factors.reach if block_size is None else math.inf
+        small = sum(sites.size**2 for sites in self.groups) <= MAX_TABLE_ENTRIES
+        self.tabulated = small and self.reach == 1
+        #: Cycles proposed in a sweep, for each place; odd, so that their count's parity varies.
+        self.walks = 3
+        self._tables: list[Table] = []
+        self._inputs: list[np.ndarray] = []
+
+    def advance(self, sweeps: int, rng: np.random.Generator) -> tuple[int, float]:
+        """Return the number of site changes, and the share of swaps accepted."""
+        if self.tabulated and not sweeps:
+            return compile_moves(self.target.handle, rng), 0.0
+        values = self._values()
+        for sites in self.groups:
+            if sweeps and (np.sort(values[sites]) != np.arange(sites.size)).any():
+                raise SamplingError(
+                    "A Permutation must start with each of 0 to n - 1 once: check its initval"
+                )
+        # A hot replica would need tables of its own.
+        if self.tabulated and kernel.inverse_temperature(self.target.handle) == 1:
+            counts = self._by_tables(values, sweeps, rng)
+        else:
+            counts = self._by_blocks(sweeps, rng)
+        accepted, proposed, rotated = counts
+        return 2 * accepted + rotated, accepted / max(1, proposed)
+
+    def _values(self) -> np.ndarray:
+        return np.concatenate([v.ravel() for v in self.target.values().values()], dtype=np.int64)
+
+    def _by_blocks(self, sweeps: int, rng: np.random.Generator) -> tuple[int, int, int]:
+        accepted = proposed = 0
+        for sites in self.groups:
+            n = sites.size
+            if n <= MAX_WHOLE and self.reach <= MAX_REACH:
+                plan = self.target.factors, n, sweeps, math.ceil(n / self.reach)
+            else:
+                size = min(n, self.block_size or BLOCK_SIZE)
+                plan = NO_FACTORS, size, sweeps * min(math.ceil(n / size), MAX_ROUNDS), 2
+            counts = swap_in_blocks(self.target.handle, sites, *plan, self.function, rng)
+            accepted, proposed = accepted + counts[0], proposed + counts[1]
+        return accepted, proposed, 0
+
+    def _by_tables(
+        self, values: np.ndarray, sweeps: int, rng: np.random.Generator
+    ) -> tuple[int, int, int]:
+        accepted = proposed = rotated = 0
+        for sites, table in zip(self.groups, self._current_tables(), strict=True):
+            order = values[sites]
+            for _ in range(sweeps):
+                # Fixed numbers of moves that are all accepted could make the chain periodic.
+                count, walks = (sites.size + int(rng.random() < 0.5) for _ in range(2))
+                accepted += informed_swaps(table, order, count, self.function, rng)
+                rotated += rotate_cycles(table, order, self.walks * walks, rng)
+                proposed += count
+            values[sites] = order
+        kernel.load(self.target.handle, values)
+        return accepted, proposed, rotated
+
+    def _current_tables(self) -> list[Table]:
+        """Return the tables, priced again if the data or another variable has changed them."""
+        program = self.target.program
+        inputs = [buffer.view(program.block).view(np.int64) for buffer in program.plan.known()]
+        if not self._tables or not all(map(np.array_equal, inputs, self._inputs)):
+            self._tables.clear()
+            self._tables = [tabulate(self.target.handle, sites) for sites in self.groups]
+            self._inputs = [array.copy() for array in inputs]
+        return self._tables

@@ -1,0 +1,322 @@
+"""Tempering around any of the steps that sample a Target."""
+
+import functools
+import math
+import warnings
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.exceptions import SamplingError
+from pymc.step_methods.compound import BlockedStep
+from pymc.util import get_random_generator
+
+from pymc_bnp.arguments import one_of, whole_number
+from pymc_bnp.local import kernel as engine
+from pymc_bnp.local.density import value_variables
+from pymc_bnp.local.known import varies
+from pymc_bnp.steps import replicas as scans
+from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
+from pymc_bnp.steps.ladder import even_ladder, first_ladder, gaps_from
+from pymc_bnp.steps.local_step import MAX_SWEEPS, LocalStep, Variables
+from pymc_bnp.steps.locally_balanced import LocallyBalanced
+from pymc_bnp.steps.replicas import SCANS, TRIPS, Replicas
+from pymc_bnp.steps.swaps import is_permutation
+from pymc_bnp.steps.transitions import transition
+
+Point = dict[str, np.ndarray]
+
+# The steps whose every price comes from the Target, and so follows its temperature.
+KERNELS = ("discrete_gibbs", "hamming_ball", "locally_balanced", "binary_hmc", "tree_gibbs")
+FIRST_RUNGS, MAX_TUNED_RUNGS, MAX_RUNGS, MAX_STORED_SITES = 16, 128, 1024, 2**25
+# Tuning aims at one round trip a draw, within about this many visits to sites.
+VISITS = 40_000
+# What starting one sweep costs, in visits: within compiled code, and from Python.
+COMPILED_OVERHEAD, PYTHON_OVERHEAD = 20, 500
+# The distance between rungs at which half the exchanges are accepted.
+BEST_GAP = 0.95
+FEW_TRIPS = 5
+
+
+class Tempered(BlockedStep):
+    """Cross between modes by way of flatter copies of the distribution.
+
+    The copies are the variables' conditional density, prior included, raised to powers from 1
+    down to `hottest`. Warm-up sets their number and spacing. The step is exact:
+
+    - If no other variable enters that density, it keeps a replica at each power, and neighbours
+      exchange states (parallel tempering).
+    - Otherwise it heats and cools the one state (tempered transitions).
+    - Transitions must run their kernel backward, which only `DiscreteGibbs` can. With another
+      kernel, the replicas hold the other variables at values from warm-up, and the coldest offers
+      the chain an exchange.
+
+    Parameters
+    ----------
+    vars : variable or list of variables
+        Discrete variables with a finite support.
+    kernel : step class, its name, or a step built on `vars`, optional
+        The sampler at each temperature: `DiscreteGibbs`, `HammingBall`, `LocallyBalanced`,
+        `BinaryHMC` or `TreeGibbs`. By default the first, or `LocallyBalanced` for a permutation.
+    replicas : int, optional
+        The number of temperatures. By default, enough that about half of exchanges succeed.
+    hottest : float, default 0
+        The smallest power. At 0 every allowed state is equally likely.
+    sweeps : int, optional
+        Passes over the ladder in one draw. By default, enough for a round trip if that is cheap.
+    model, rng, initial_point, compile_kwargs, blocked
+        As for PyMC's steps.
+    **options
+        Passed to `kernel`.
+
+    Notes
+    -----
+    `bnp_round_trips` counts the states that went from the coldest power to the hottest and back
+    in a draw; a chain with hardly any gets a warning. `bnp_temperatures` is the ladder's length,
+    `bnp_acceptance` the chance of an exchange or a transition, and `bnp_moves` the number of
+    sites that differ from the last draw.
+    """
+
+    name = "tempered"
+    stats_dtypes_shapes = LocalStep.stats_dtypes_shapes | {
+        "bnp_round_trips": (np.int64, []),
+        "bnp_temperatures": (np.int64, []),
+    }
+
+    def __init__(
+        self,
+        vars: Variables,
+        *,
+        kernel: Any = None,
+        replicas: int | None = None,
+        hottest: float = 0.0,
+        sweeps: int | None = None,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: Mapping[str, np.ndarray] | None = None,
+        compile_kwargs: Mapping[str, Any] | None = None,
+        blocked: bool = True,
+        **options: Any,
+    ) -> None:
+        if (
+            isinstance(hottest, bool)
+            or not isinstance(hottest, Real)
+            or not 0 <= float(hottest) < 1
+        ):
+            raise ValueError(f"hottest is an inverse temperature in [0, 1), got {hottest!r}")
+        self.hottest = float(hottest)
+        self.replicas = (
+            None if replicas is None else whole_number("replicas", replicas, 2, MAX_RUNGS)
+        )
+        self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps, 1, MAX_SWEEPS)
+        self.rng = get_random_generator(rng)
+        shared = {"initial_point": initial_point, "compile_kwargs": compile_kwargs}
+        self.kernel = _build(kernel, vars, pm.modelcontext(model), shared, options)
+        self.vars = self.kernel.vars
+        self._is_gibbs = type(self.kernel) is DiscreteGibbs
+        # Decided from the graph: a choice that looked at the values would bias the chain.
+        self._alone = not any(map(varies, self.kernel.target.program.plan.known().values()))
+        self._reset(0, 0)
+        # Compile now, so that forked chains inherit the kernels.
+        replicas_now = self._start(self._sites())
+        self._scan(replicas_now, int(not self._is_gibbs))
+        if self._is_gibbs and not self._alone:
+            transition(self.kernel.target.handle, np.ones(1), self.rng)
+        self._reset(0, 0)
+
+    @property
+    def inverse_temperatures(self) -> np.ndarray:
+        """The ladder of the last chain that ran in this process."""
+        return self._ladder.copy()
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        super().setup_chain(rng, tune, draws)
+        self._reset(tune, draws)
+
+    def _reset(self, tune: int, draws: int) -> None:
+        self.kernel.rng = self.rng
+        self.tune, self._draws = tune > 0, draws
+        # Until this draw the ladder is being spaced. The rest of warm-up runs the final scheme.
+        self._spacing_ends = int(tune * (0.8 if self._alone else 0.6))
+        self._done = self._kept = self._trips = 0
+        self._ladder = first_ladder(self.replicas or FIRST_RUNGS, self.hottest)
+        self._gaps = np.full(self._ladder.size - 1, BEST_GAP)
+        self._replicas: Replicas | None = None
+        self._reference: Point | None = None
+        self._scans_for_trip, self._log_levels = 8.0, None
+
+    def step(self, point: Point) -> tuple[Point, list[dict]]:
+        if self._refresh(point) == -np.inf:
+            raise SamplingError(
+                "Tempered was given a point whose log-density is not finite. "
+                "model.debug() shows which term; initvals= sets another start."
+            )
+        before = self._sites()
+        spacing = self.tune and self._done < self._spacing_ends
+        if self._alone or spacing:
+            trips, acceptance = self._with_replicas(before)
+        elif self._is_gibbs:
+            trips, acceptance = self._with_transitions()
+        else:
+            trips, acceptance = self._with_reference(point, before)
+        self._done += 1
+        doubled = self._done >= 4 and not self._done & (self._done - 1)
+        if spacing and (
+            self._done == self._spacing_ends or (doubled and self._done < self._spacing_ends * 0.7)
+        ):
+            self._space()
+        self._count_trips(trips)
+        target = self.kernel.target
+        statistics = {
+            "bnp_moves": int((self._sites() != before).sum()),
+            "bnp_acceptance": acceptance,
+            "bnp_logp": target.log_density(),
+            "bnp_round_trips": trips,
+            "bnp_temperatures": self._ladder.size,
+        }
+        return {**point, **target.values()}, [statistics]
+
+    def _refresh(self, point: Point) -> float:
+        density = self.kernel.target.refresh(point)
+        self.kernel._follow_target()
+        return density
+
+    def _sites(self) -> np.ndarray:
+        values = np.empty(self.kernel.target.size, np.int64)
+        scans.read_sites(self.kernel.target.handle, values)
+        return values
+
+    def _inside(self, states: np.ndarray) -> np.ndarray:
+        lower, upper = self.kernel.target.bounds
+        return ((lower <= states) & (states <= upper)).all(axis=-1)
+
+    def _load(self, state: np.ndarray) -> float:
+        """Return a state's log-density, having loaded it if it is within the bounds."""
+        return engine.load(self.kernel.target.handle, state) if self._inside(state) else -np.inf
+
+    def _start(self, state: np.ndarray) -> Replicas:
+        if self._replicas is None or self._replicas.states.shape[1] != state.size:
+            self._replicas = Replicas.start(self._ladder, state)
+        return self._replicas
+
+    def _affordable_sweeps(self) -> int:
+        overhead = COMPILED_OVERHEAD if self._is_gibbs else PYTHON_OVERHEAD
+        return VISITS // (self.kernel.target.size + overhead)
+
+    def _scan(self, replicas: Replicas, count: int | None = None) -> tuple[int, float]:
+        """Sweep and exchange; return the round trips and the mean chance of an exchange."""
+        if count is None:
+            most = max(2, self._affordable_sweeps() // replicas.ladder.size)
+            count = self.sweeps or math.ceil(min(self._scans_for_trip, most))
+        handle = self.kernel.target.handle
+        trips, rejections = replicas.counts[TRIPS], replicas.rejections.mean()
+        if self._is_gibbs:
+            scans.gibbs_scans(handle, replicas, count, self.rng)
+        for _ in range(0 if self._is_gibbs else count):
+            for rung in range(replicas.ladder.size):
+                scans.enter(handle, replicas, rung)
+                self.kernel._advance(self.kernel.sweeps)
+                scans.leave(handle, replicas, rung)
+            scans.exchange(replicas, self.rng)
+        refused = (replicas.rejections.mean() - rejections) / max(1, count)
+        return int(replicas.counts[TRIPS] - trips), float(1 - refused)
+
+    def _with_replicas(self, state: np.ndarray) -> tuple[int, float]:
+        replicas = self._start(state)
+        replicas.cold[:] = state
+        replicas.states[~self._inside(replicas.states)] = state
+        result = self._scan(replicas)
+        scans.enter(self.kernel.target.handle, replicas, 0)
+        return result
+
+    def _with_reference(self, point: Point, state: np.ndarray) -> tuple[int, float]:
+        if self._reference is None:
+            self._reference = {name: np.array(value) for name, value in point.items()}
+            self._start(state).cold[:] = state
+        self._refresh(self._reference)
+        replicas = self._start(state)
+        replicas.states[~self._inside(replicas.states)] = self._sites()
+        trips, _ = self._scan(replicas)
+        offered = replicas.cold.copy()
+        log_ratio = self._load(state) - self._load(offered)
+        log_ratio -= self._refresh(point)
+        chance = math.exp(min(0.0, log_ratio + self._load(offered)))
+        accepted = self.rng.random() < chance
+        if accepted:
+            replicas.cold[:] = state
+        else:
+            self._load(state)
+        self.kernel._advance(self.kernel.sweeps)
+        # A trip whose state never reached the chain is not one.
+        return trips * accepted, chance
+
+    def _with_transitions(self) -> tuple[int, float]:
+        spaced = self._replicas.ladder if self._replicas else self._ladder
+        if self._log_levels is None or self.tune:
+            # A path of L levels over a distance D loses about D^2 / L of log-density.
+            wanted = self._log_levels or 2 * math.log(2 + self._gaps.sum())
+            most = max(4 * spaced.size, min(self._affordable_sweeps(), MAX_RUNGS))
+            self._log_levels = min(max(wanted, math.log(3)), math.log(most))
+            levels = self.replicas or round(math.exp(self._log_levels))
+            self._ladder = even_ladder(spaced, self._gaps, levels) if self._replicas else spaced
+        count = self.sweeps or min(max(1, self._affordable_sweeps() // (2 * self._ladder.size)), 3)
+        handle = self.kernel.target.handle
+        trips, chances = np.sum(
+            [transition(handle, self._ladder, self.rng) for _ in range(count)], 0
+        )
+        self.kernel._advance(self.kernel.sweeps)
+        if self.tune:
+            rate = (1 + self._done - self._spacing_ends) ** -0.5
+            self._log_levels += rate * (0.5 - chances / count)
+        return int(trips), float(chances / count)
+
+    def _space(self) -> None:
+        """Respace the ladder by the exchanges refused since the last time."""
+        replicas = self._replicas
+        assert replicas is not None
+        count, trips = replicas.counts[SCANS], replicas.counts[TRIPS]
+        gaps = gaps_from(replicas.rejections / count)
+        most = min(MAX_TUNED_RUNGS, MAX_STORED_SITES // max(1, replicas.cold.size))
+        rungs = self.replicas or max(3, min(math.ceil(gaps.sum() / BEST_GAP) + 1, most))
+        self._ladder = even_ladder(replicas.ladder, gaps, rungs)
+        self._gaps = np.full(rungs - 1, gaps.sum() / (rungs - 1))
+        self._replicas = replicas.moved_to(self._ladder)
+        self._scans_for_trip = count / max(trips, 0.5)
+
+    def _count_trips(self, trips: int) -> None:
+        if self.tune:
+            return
+        self._kept, self._trips = self._kept + 1, self._trips + trips
+        if self._kept == self._draws >= 100 and self._trips < FEW_TRIPS:
+            warnings.warn(
+                f"Tempered made {self._trips} round trips in {self._kept} draws, so this chain may "
+                "have missed modes, or weighed them wrongly. Raise sweeps, replicas or tune.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+
+def _build(kernel: Any, vars: Variables, model: pm.Model, shared: dict, options: dict) -> LocalStep:
+    values = value_variables(vars, model)
+    if kernel is None:
+        swaps = any(is_permutation(model.values_to_rvs[value]) for value in values)
+        kernel = LocallyBalanced if swaps else DiscreteGibbs
+    if isinstance(kernel, str):
+        classes = {item.name: item for item in LocalStep.__subclasses__() if item.name in KERNELS}
+        kernel = classes[one_of("kernel", kernel, classes)]
+    kind = kernel.func if isinstance(kernel, functools.partial) else kernel
+    kind = kind if isinstance(kind, type) else type(kind)
+    if not issubclass(kind, LocalStep) or kind.name not in KERNELS:
+        raise TypeError(
+            "kernel must be DiscreteGibbs, HammingBall, LocallyBalanced, BinaryHMC or TreeGibbs, "
+            f"got {kernel!r}"
+        )
+    if not isinstance(kernel, LocalStep):
+        return kernel(values, model=model, **shared, **options)
+    if options or set(kernel.vars) != set(values):
+        raise ValueError(
+            "A kernel that is already built must have these vars, and takes no options"
+        )
+    return kernel
