@@ -19,7 +19,7 @@ def picture(side):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=48)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=400)
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--figure", default="image_denoising.png")
     options = parser.parse_args(arguments)

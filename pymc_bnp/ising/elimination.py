@@ -6,6 +6,7 @@ value of the node (bit 0) and of the scope (the higher bits, in order of elimina
 
 import functools
 import heapq
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ def _scopes(
 ) -> tuple[dict[int, set[int]], int] | None:
     """Return each node's scope in order of elimination, and the total size of the tables."""
     starts, others = matrix.indptr.tolist(), matrix.indices.tolist()
-    neighbours = [set(others[a:b]) for a, b in zip(starts, starts[1:], strict=False)]
+    neighbours = [set(others[a:b]) for a, b in itertools.pairwise(starts)]
     queue = [(len(near), node) for node, near in enumerate(neighbours)] if order is None else []
     heapq.heapify(queue)
     scopes: dict[int, set[int]] = {}

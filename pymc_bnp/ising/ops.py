@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
 from numba import njit
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented

@@ -121,7 +121,7 @@ def test_missing_cells_stay_in_the_coding():
     with pm.Model(), pytest.warns(pm.exceptions.ImputationWarning):
         bnp.Ising("s", EDGES, COUPLING, FIELD, coding="spin", observed=observed)
         idata = pm.sample(3000, tune=10, chains=1, random_seed=0, progressbar=False)
-    logs = log_law()[(SPINS == observed).sum(axis=1) == 4]
+    logs = log_law()[(observed == SPINS).sum(axis=1) == 4]
     draws = idata.posterior["s_unobserved"].to_numpy()[0]
     assert set(np.unique(draws)) == {-1, 1}
     assert fit(draws, logs - np.logaddexp.reduce(logs)) > 1e-3

@@ -149,7 +149,7 @@ def test_batches_beside_an_unknown_scale_match_quadrature():
 
 @pytest.mark.parametrize("step", [bnp.DiscreteGibbs, bnp.HammingBall, bnp.BinaryHMC])
 def test_steps_without_swaps_refuse(assignment, step):
-    with pytest.raises(ValueError, match="'order' is a Permutation.*LocallyBalanced"):
+    with pytest.raises(ValueError, match=r"'order' is a Permutation.*LocallyBalanced"):
         step([assignment["order"]])
 
 
