@@ -12,6 +12,7 @@ from pymc.util import get_random_generator
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local import Target
 from pymc_bnp.local.report import describe
 
@@ -67,7 +68,8 @@ class LocalStep(BlockedStep):
                 "model.debug() shows which term; initvals= sets another start."
             )
         self._follow_target()
-        moves, acceptance = self._advance(self.sweeps)
+        with uninterrupted():
+            moves, acceptance = self._advance(self.sweeps)
         statistics = {
             "bnp_moves": moves,
             "bnp_acceptance": acceptance,
@@ -99,7 +101,8 @@ class LocalStep(BlockedStep):
             name = slow["cost"].idxmax()
             warnings.warn(
                 f"The term {name!r} is recomputed whole at every change of a site, which is "
-                f"correct but slow: {slow.loc[name, 'reason']}. See pymc_bnp.explain.",
+                f"correct but slow: {slow.loc[name, 'reason']}. See pymc_bnp.explain; "
+                "LocallyBalanced avoids the cost if the term has a gradient.",
                 UserWarning,
                 stacklevel=4,
             )
