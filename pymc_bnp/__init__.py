@@ -18,6 +18,8 @@ from pymc_bnp.distributions.discrete_hawkes import DiscreteHawkes
 from pymc_bnp.distributions.gamma_process import GammaProcess
 from pymc_bnp.distributions.generalized_gamma_process import GeneralizedGammaProcess
 from pymc_bnp.distributions.ibp import IBP
+from pymc_bnp.distributions.ising import Ising
+from pymc_bnp.distributions.permutation import Permutation
 from pymc_bnp.distributions.poisson_process import PoissonProcess
 from pymc_bnp.hawkes.bases import cosine_basis, exponential_basis, gaussian_basis, identity_basis
 from pymc_bnp.hawkes.events import bin_events
@@ -40,13 +42,16 @@ from pymc_bnp.steps.binary_hmc import BinaryHMC
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.hamming_ball import HammingBall
 from pymc_bnp.steps.hawkes import HawkesGibbs
+from pymc_bnp.steps.ising_exchange import IsingExchange
 from pymc_bnp.steps.locally_balanced import LocallyBalanced
 from pymc_bnp.steps.simulated import SimulatedMetropolis
+from pymc_bnp.steps.tempered import Tempered
 
 # These claim only this package's distributions, so other models keep PyMC's choices.
-STEP_METHODS.extend([DiscreteGibbs])
+STEP_METHODS.extend([DiscreteGibbs, LocallyBalanced])
 # Ties go to the earlier entry, and PyMC's own step is also ideal for Bernoulli variables.
 STEP_METHODS.insert(0, HawkesGibbs)
+STEP_METHODS.insert(0, IsingExchange)
 
 __all__ = [
     "IBP",
@@ -64,11 +69,15 @@ __all__ = [
     "GeneralizedGammaProcess",
     "HammingBall",
     "HawkesGibbs",
+    "Ising",
+    "IsingExchange",
     "LocallyBalanced",
     "NetworkHawkes",
+    "Permutation",
     "PoissonProcess",
     "RandomMeasure",
     "SimulatedMetropolis",
+    "Tempered",
     "bin_events",
     "check_truncation",
     "cosine_basis",

@@ -34,6 +34,8 @@ class Target:
         The first state, by default the model's initial point.
     compile_kwargs : dict, optional
         Passed to `pymc.compile` for the parts that do not depend on the sites.
+    constant_terms : dict, optional
+        Replacements, by name, for terms that the caller's moves never change.
     """
 
     def __init__(
@@ -43,9 +45,11 @@ class Target:
         model: pm.Model | None = None,
         point: Point | None = None,
         compile_kwargs: Mapping[str, Any] | None = None,
+        constant_terms: Mapping[str, Variable] | None = None,
     ) -> None:
         model = pm.modelcontext(model)
         self._density = Density.of(vars, model)
+        self._density.terms.update(constant_terms or {})
         self._rules = dict(RULES)
         self.compile_kwargs = dict(compile_kwargs or {})
         self._program: Program | None = None

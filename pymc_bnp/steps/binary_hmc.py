@@ -14,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from pymc_bnp.arguments import one_of, positive_number
+from pymc_bnp.distributions.ising import ising_names
 from pymc_bnp.local import kernel
 from pymc_bnp.steps.choice import shuffle
 from pymc_bnp.steps.local_step import LocalStep, Variables
@@ -26,7 +27,7 @@ def _hit(handle: int, site: int, energies: np.ndarray) -> bool:
     lower, upper = kernel.bounds(handle, site)
     if upper == lower:
         return False
-    if upper - lower > 1:
+    if upper - lower > 1 and (lower != -1 or upper != 1):
         raise ValueError("the bounds of a variable given to BinaryHMC grew past two values")
     other = lower + upper - kernel.value_of(handle, site)
     change = kernel.attempt(handle, site, other, -energies[site])
@@ -130,11 +131,16 @@ class BinaryHMC(LocalStep):
                 UserWarning,
                 stacklevel=2,
             )
+        self._spins = ising_names(options.get("model"))
         super().__init__(vars, **options)
 
     def _prepare(self) -> None:
-        self._require_at_most(2, "BinaryHMC needs binary variables, so use DiscreteGibbs")
+        advice = "BinaryHMC needs binary variables, so use DiscreteGibbs"
+        self._require_at_most(2, advice, exempt=self._spins)
 
     def _advance(self, sweeps: int) -> tuple[int, float]:
+        # The kernel takes bounds of -1 and 1 for a spin's; others must not have grown to them.
+        if self.target.bounds[0].min(initial=0) < 0:
+            self._prepare()
         run = TRAJECTORIES[self.augmentation]
         return run(self.target.handle, self.travel_time, sweeps, self.rng)

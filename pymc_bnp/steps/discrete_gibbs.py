@@ -6,6 +6,7 @@ from pymc.step_methods.compound import Competence
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.distributions.ibp import IBPRV
+from pymc_bnp.distributions.ising import IsingRV
 from pymc_bnp.local import kernel
 from pymc_bnp.local.elementary import log
 from pymc_bnp.local.sites import distribution_of
@@ -85,5 +86,5 @@ class DiscreteGibbs(LocalStep):
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
-        ours = isinstance(distribution_of(var).owner.op, IBPRV)
+        ours = isinstance(distribution_of(var).owner.op, IBPRV | IsingRV)
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE

@@ -1,7 +1,7 @@
 """What every step that samples a Target shares: PyMC's protocol around one compiled kernel."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pymc_bnp.arguments import whole_number
 from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local import Target
 from pymc_bnp.local.report import describe
+from pymc_bnp.steps.swaps import permutation_terms
 
 type Variables = Variable | Sequence[Variable]
 
@@ -32,6 +33,7 @@ class LocalStep(BlockedStep):
         "bnp_acceptance": (np.float64, []),
         "bnp_logp": (np.float64, []),
     }
+    _makes_swaps = False
 
     def __init__(
         self,
@@ -46,7 +48,14 @@ class LocalStep(BlockedStep):
     ) -> None:
         self.sweeps = whole_number("sweeps", sweeps, maximum=MAX_SWEEPS)
         self.rng = get_random_generator(rng)
-        self.target = Target(vars, model=model, point=initial_point, compile_kwargs=compile_kwargs)
+        self._permutations = permutation_terms(vars, model, type(self).__name__, self._makes_swaps)
+        self.target = Target(
+            vars,
+            model=model,
+            point=initial_point,
+            compile_kwargs=compile_kwargs,
+            constant_terms=self._permutations,
+        )
         self.vars = self.target.variables
         self._revision = 0
         self._follow_target()
@@ -87,10 +96,10 @@ class LocalStep(BlockedStep):
         lower, upper = self.target.bounds
         return upper.astype(float) - lower + 1
 
-    def _require_at_most(self, limit: int, advice: str) -> None:
+    def _require_at_most(self, limit: int, advice: str, exempt: Collection[str] = ()) -> None:
         counts = self._value_counts()
         for name, sites in self.target.site_numbers().items():
-            if (most := counts[sites].max(initial=0)) > limit:
+            if name not in exempt and (most := counts[sites].max(initial=0)) > limit:
                 raise ValueError(f"vars: an element of {name!r} takes {most:,.0f} values; {advice}")
 
     def _warn_if_slow(self) -> None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from pymc.step_methods.compound import Competence
+from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import one_of, whole_number
 from pymc_bnp.local import kernel
@@ -14,6 +16,7 @@ from pymc_bnp.steps.choice import pick, shuffle
 from pymc_bnp.steps.discrete_gibbs import widest_site
 from pymc_bnp.steps.langevin import LangevinMoves, estimable_terms
 from pymc_bnp.steps.local_step import LocalStep, Variables
+from pymc_bnp.steps.swaps import Swaps, is_permutation
 
 # Above this many affected sites a move, a sum tree over all sites costs more than it saves.
 TREE_REACH = 64
@@ -116,7 +119,7 @@ class LocallyBalanced(LocalStep):
 
     Single moves change one site at a time. Where a change affects few other sites, all weights sit
     in a sum tree and only the affected ones are priced again. Where it affects many, the sites are
-    dealt into random blocks and the proposal looks within one block at a time.
+    dealt into random blocks and the proposal looks within one block at a time. On a `Permutation` the changes are swaps.
 
     Langevin moves change many sites at once, and warm-up tunes their length to an acceptance of
     0.574. They can estimate all of a term's ratios from one gradient. Every choice is exact.
@@ -147,6 +150,7 @@ class LocallyBalanced(LocalStep):
     """
 
     name = "locally_balanced"
+    _makes_swaps = True
 
     def __init__(
         self,
@@ -183,7 +187,14 @@ class LocallyBalanced(LocalStep):
         if not (self._langevin and self._langevin.relaxation):
             super()._warn_if_slow()
 
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        return Competence.IDEAL if is_permutation(var) else Competence.INCOMPATIBLE
+
     def _prepare(self) -> None:
+        if self._permutations:
+            self._swaps = Swaps(self.target, BALANCING.index(self.balancing), self.block_size)
+            return
         if self._langevin is None and self.ratios != "exact":
             slopes = estimable_terms(self.target, recomputed_only=self.ratios == "auto")
         else:
@@ -205,6 +216,8 @@ class LocallyBalanced(LocalStep):
         self._proposals = math.ceil(self._block_size * min(1, EFFORT / reach))
 
     def _advance(self, sweeps: int) -> tuple[int, float]:
+        if self._permutations:
+            return self._swaps.advance(sweeps, self.rng)
         if self._langevin:
             return self._langevin.advance(sweeps, self.tune, self.rng)
         return informed_sweeps(
