@@ -7,19 +7,28 @@ other value of it, the states that differ from that one only at later sites.
 from typing import Any
 
 import numpy as np
+import pymc as pm
 from numba import njit
+from pymc.step_methods.compound import Competence
+from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.distributions.factorial_markov_chain import FactorialMarkovChainRV
 from pymc_bnp.local import kernel
+from pymc_bnp.local.density import value_variables
+from pymc_bnp.local.sites import distribution_of
+from pymc_bnp.steps.ball_paths import make_ball, redraw_paths
 from pymc_bnp.steps.blocks import fixed_blocks
+from pymc_bnp.steps.chain_groups import deal_chains, find_grids, largest_group, markov_chains
 from pymc_bnp.steps.choice import below, pick_from_logs, shuffle
 from pymc_bnp.steps.local_step import LocalStep, Variables
+from pymc_bnp.steps.probes import ROUGH, warn_of_roughness
 
 MAX_BALL = 1_000_000
 # No ball of a larger radius is within the limit, unless it is a whole block of fewer sites.
 MAX_RADIUS = 20
-# Past this, adding changes along a path loses the digits that tell its ends apart.
-ROUGH = 1e11
+# Limits on redrawing paths: the states of one ball, and of all the balls along a sequence.
+MAX_PATH_BALL, MAX_PATH_STATES = 20_000, 200_000_000
 
 
 @njit(cache=True)
@@ -64,6 +73,12 @@ def _go_to(handle: int, block: np.ndarray, counts: np.ndarray, radius: int, stat
 
 
 @njit(cache=True)
+def _tempered_density(handle: int) -> float:
+    total = kernel.log_density(handle, False)
+    return total * kernel.inverse_temperature(handle) if total > -np.inf else total
+
+
+@njit(cache=True)
 def _price_ball(
     handle: int,
     block: np.ndarray,
@@ -82,7 +97,7 @@ def _price_ball(
     """
     logs[0] = 0.0 if centre_allowed else -np.inf
     if absolute:
-        logs[0] = kernel.log_density(handle, False)
+        logs[0] = _tempered_density(handle)
     state, depth, position, offset, largest = 1, 0, 0, 0, 0.0
     levels[0] = 0.0
     while depth > 0 or position < block.size:
@@ -103,7 +118,7 @@ def _price_ball(
             level = levels[depth] + kernel.finite_change(handle)
             logs[state] = level if change > -np.inf else -np.inf
             if absolute:
-                logs[state] = kernel.log_density(handle, False)
+                logs[state] = _tempered_density(handle)
             state += 1
             if descend:
                 path[depth, 0], path[depth, 1], path[depth, 2] = position, offset, old
@@ -154,15 +169,18 @@ def ball_sweep(
 
 
 @njit(cache=True)
-def _deal(size: int, block_size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _deal(
+    pool: np.ndarray, block_size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Cut the sites into blocks, without looking at their values.
 
     Half the time blocks are runs of neighbours, which suits lattices and chains; otherwise they
     are random, so that any two sites can trade values.
     """
+    size = pool.size
     sites, first = np.empty(size, np.int64), below(size, rng)
     for index in range(size):
-        sites[index] = (first + index) % size
+        sites[index] = pool[(first + index) % size]
     if rng.random() < 0.5:
         shuffle(sites, rng)
     starts = np.arange(0, size + block_size, block_size)
@@ -176,13 +194,18 @@ class HammingBall(LocalStep):
     One update can change `2 * radius` sites of a block at once, so it crosses barriers that stop
     single flips, such as trading one feature for another. It never rejects.
 
+    On a `FactorialMarkovChain`, a block is one time of some chains, and the blocks of all times
+    are redrawn together by forward filtering and backward sampling. With `radius` alone, a block
+    holds all the chains. With neither `radius` nor `block_size`, small random groups of chains
+    are each redrawn exactly. `blocks` turns filtering off.
+
     Parameters
     ----------
     vars : variable or list of variables
         Discrete variables with a finite support. Each element is a site.
     radius : int, optional
         By default 2 if every site is binary, else 1. An update prices every state within this
-        many changes; a ball of over a million states is refused.
+        many changes; a ball of over a million states, or 20,000 along paths, is refused.
     block_size : int, optional
         Sites in a block, by default `2 * radius`. Blocks are drawn anew at each sweep.
     blocks : "rows", "columns" or sequence of sequences of int, optional
@@ -214,11 +237,30 @@ class HammingBall(LocalStep):
         self.radius = None if radius is None else whole_number("radius", radius)
         self.block_size = None if block_size is None else whole_number("block_size", block_size)
         self.blocks = blocks
+        model = pm.modelcontext(options.get("model"))
+        self._chains = markov_chains(value_variables(vars, model), model) if blocks is None else {}
         super().__init__(vars, **options)
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        ours = isinstance(distribution_of(var).owner.op, FactorialMarkovChainRV)
+        return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
     def _prepare(self) -> None:
         others = self._value_counts().astype(np.int64) - 1
-        radius = self.radius or (2 if others.max(initial=0) <= 1 else 1)
+        self._grids = find_grids(self.target, self._chains)
+        loose = np.ones(others.size, dtype=bool)
+        for grid in self._grids:
+            self._check_paths(others[grid[0, 0]], times=grid.shape[1])
+            loose[grid] = False
+        self._loose = np.flatnonzero(loose)
+        self._prepare_blocks(others[loose])
+
+    def _radius_for(self, others: np.ndarray) -> int:
+        return self.radius or (2 if others.max(initial=0) <= 1 else 1)
+
+    def _prepare_blocks(self, others: np.ndarray) -> None:
+        radius = self._radius_for(others)
         self._block_size = max(1, min(self.block_size or 2 * radius, others.size))
         self._fixed = None
         groups = [np.sort(others)[-self._block_size :]]
@@ -235,14 +277,57 @@ class HammingBall(LocalStep):
                     f"enumerate: it has over {MAX_BALL:,} states. Lower radius or block_size."
                 )
 
+    def _path_blocks(self, others: np.ndarray) -> tuple[int, int | None]:
+        """Return the radius, and the chains in a block unless their states are to decide that."""
+        if self.radius is None and self.block_size is None:
+            return MAX_RADIUS, None
+        return min(self._radius_for(others), MAX_RADIUS), self.block_size or others.size
+
+    def _check_paths(self, others: np.ndarray, times: int) -> None:
+        radius, width = self._path_blocks(others)
+        group = np.sort(others)[-(width or 1) :]
+        states = count_states(group, radius, np.empty((group.size + 1, radius + 1), np.int64))
+        states = states if width else largest_group(others + 1)
+        if states > MAX_PATH_BALL or states * times > MAX_PATH_STATES:
+            raise ValueError(
+                f"A ball of radius {self.radius or radius} in a block of {group.size} chains is "
+                f"too large to filter over {times:,} times: the limits are {MAX_PATH_BALL:,} "
+                f"states a time and {MAX_PATH_STATES:,} in all. Lower radius or block_size."
+            )
+
     def _advance(self, sweeps: int) -> tuple[int, float]:
-        handle, size = self.target.handle, self.target.size
+        # Changed sites, changed blocks, and blocks.
+        totals = np.zeros(3, np.int64)
         if not sweeps:
-            ball_sweep(handle, *_deal(0, 1, self.rng), self._radius, self.rng)
-        moves = moved_blocks = updates = 0
+            self._compile_kernels()
         for _ in range(sweeps):
-            sites, starts = self._fixed or _deal(size, self._block_size, self.rng)
-            changes, changed_blocks = ball_sweep(handle, sites, starts, self._radius, self.rng)
-            moves, moved_blocks = moves + changes, moved_blocks + changed_blocks
-            updates += starts.size - 1
-        return moves, moved_blocks / max(1, updates)
+            for grid in self._grids:
+                totals += self._sweep_paths(grid)
+            if self._loose.size:
+                totals += self._sweep_blocks(self._loose)
+        return int(totals[0]), totals[1] / max(1, totals[2])
+
+    def _compile_kernels(self) -> None:
+        if self._loose.size:
+            self._sweep_blocks(self._loose[:0])
+        if self._grids:
+            redraw_paths(self.target.handle, np.empty((1, 0), np.int64), make_ball((), 1), self.rng)
+
+    def _sweep_blocks(self, pool: np.ndarray) -> tuple[int, int, int]:
+        fixed = self._fixed if pool.size else None
+        sites, starts = fixed or _deal(pool, self._block_size, self.rng)
+        moves, moved = ball_sweep(self.target.handle, sites, starts, self._radius, self.rng)
+        return moves, moved, starts.size - 1
+
+    def _sweep_paths(self, grid: np.ndarray) -> tuple[int, int, int]:
+        sizes = self.target.bounds[1][grid[0, 0]] + 1
+        radius, width = self._path_blocks(sizes - 1)
+        moves = moved = updates = 0
+        for group in deal_chains(sizes, width, self.rng):
+            ball = make_ball(tuple(sizes[group].tolist()), radius)
+            for sites in grid.take(group, axis=-1):
+                changes, rows, rough = redraw_paths(self.target.handle, sites, ball, self.rng)
+                moves, moved, updates = moves + changes, moved + rows, updates + len(sites)
+                if rough:
+                    warn_of_roughness("HammingBall")
+        return moves, moved, updates

@@ -1,0 +1,377 @@
+"""Forward filtering and backward sampling of Markov chains, inside one Hamming ball a time.
+
+With every row at its ball's centre, the log-density of other paths is a sum of two kinds of term:
+what changing one row alone would add, and a link wherever a chain leaves the centre at two times
+in a row. So a transition weighs `prod(1 + excess)` over the chains that both states changed.
+Expanding that product turns the forward step into sums over sub-states: about `radius * states`
+operations, in place of `states ** 2`.
+
+Weights are pairs (violations, log weight); only those with the fewest violations count in a sum.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from pymc_bnp.local import kernel
+from pymc_bnp.steps.choice import NEGLIGIBLE, below, pick_from_logs
+from pymc_bnp.steps.probes import ROUGH, move, probe, redraw_site
+
+# A sum that cancels to less than this share of its terms is done again, term by term.
+CANCELLATION = 1e-6
+# The exponential of this, or of its negative, is still an ordinary float.
+LARGEST_LOG = 600.0
+
+
+class Ball(NamedTuple):
+    """The states of a ball in depth-first order. Each is its parent with one more change."""
+
+    radius: int
+    sizes: np.ndarray  # each chain's number of values
+    parent: np.ndarray
+    chain: np.ndarray
+    offset: np.ndarray  # added to the centre's value, modulo the size
+    # For each chain, runs of the states that differ only there, by offset from 0.
+    line_starts: np.ndarray
+    lines: np.ndarray
+
+
+@functools.lru_cache(maxsize=64)
+def make_ball(sizes: tuple[int, ...], radius: int) -> Ball:
+    states: list[tuple[tuple[int, int], ...]] = []
+
+    def visit(changes: tuple[tuple[int, int], ...]) -> None:
+        states.append(changes)
+        if len(changes) < radius:
+            for chain in range(changes[-1][0] + 1 if changes else 0, len(sizes)):
+                for offset in range(1, sizes[chain]):
+                    visit((*changes, (chain, offset)))
+
+    visit(())
+    number = {changes: index for index, changes in enumerate(states)}
+    lines: list[list[int]] = [[] for _ in sizes]
+    for changes in states:
+        for place, (chain, offset) in enumerate(changes):
+            if offset == 1:
+                head, tail = changes[:place], changes[place + 1 :]
+                lines[chain].append(number[head + tail])
+                lines[chain] += [number[*head, (chain, o), *tail] for o in range(1, sizes[chain])]
+    last = [changes[-1] if changes else (0, 0) for changes in states]
+    arrays = (
+        sizes,
+        [number[changes[:-1]] for changes in states],
+        *zip(*last, strict=True),
+        np.cumsum([0, *map(len, lines)]),
+        [state for line in lines for state in line],
+    )
+    return Ball(min(radius, len(sizes)), *(np.array(item, np.int64) for item in arrays))
+
+
+@njit(cache=True, inline="always")
+def _shift(value: int, offset: int, size: int) -> int:
+    return value + offset if value + offset < size else value + offset - size
+
+
+@njit(cache=True)
+def _apply(ball: Ball, state: int, row: np.ndarray) -> None:
+    """Turn a row of values from the centre into one state of its ball."""
+    while state:
+        chain = ball.chain[state]
+        row[chain] = _shift(row[chain], ball.offset[state], ball.sizes[chain])
+        state = ball.parent[state]
+
+
+@njit(cache=True)
+def _set(handle: int, sites: np.ndarray, values: np.ndarray) -> None:
+    for time in range(sites.shape[0]):
+        for chain in range(sites.shape[1]):
+            if kernel.value_of(handle, sites[time, chain]) != values[time, chain]:
+                kernel.commit(handle, sites[time, chain], values[time, chain])
+
+
+@njit(cache=True)
+def _read_links(
+    handle: int, sites: np.ndarray, sizes: np.ndarray, logs: np.ndarray, counts: np.ndarray
+) -> float:
+    """Read each chain's transitions, up to terms in one state alone; return the largest change.
+
+    They are the same at all times, so the first two serve.
+    """
+    largest = 0.0
+    for chain in range(sites.shape[1] if len(sites) > 1 else 0):
+        first, second = sites[0, chain], sites[1, chain]
+        old = kernel.value_of(handle, first)
+        for source in range(sizes[chain]):
+            kernel.commit(handle, first, source)
+            before = kernel.violations(handle)
+            for target in range(sizes[chain]):
+                change, violations = probe(handle, second, target)
+                logs[chain, source, target] = change
+                counts[chain, source, target] = violations - before
+                largest = max(largest, abs(change))
+        kernel.commit(handle, first, old)
+        # Taking away the first row leaves out the likelihood.
+        for source in range(sizes[chain] - 1, -1, -1):
+            for target in range(sizes[chain]):
+                logs[chain, source, target] -= logs[chain, 0, target]
+                counts[chain, source, target] -= counts[chain, 0, target]
+    return largest
+
+
+@njit(cache=True)
+def _read_rows(
+    handle: int,
+    sites: np.ndarray,
+    centres: np.ndarray,
+    ball: Ball,
+    logs: np.ndarray,
+    counts: np.ndarray,
+) -> float:
+    """Price each state of each row, with the other rows at the centre; return the largest change."""
+    parent, chains, offset, sizes = ball.parent, ball.chain, ball.offset, ball.sizes
+    largest, base = 0.0, kernel.violations(handle)
+    for time in range(len(sites)):
+        logs[time, 0], counts[time, 0], here = 0.0, 0, 0
+        for state in range(1, len(parent) + 1):
+            while here != (parent[state] if state < len(parent) else 0):
+                kernel.commit(handle, sites[time, chains[here]], centres[time, chains[here]])
+                here = parent[here]
+            if state == len(parent):
+                break
+            chain = chains[state]
+            value = _shift(centres[time, chain], offset[state], sizes[chain])
+            if state + 1 < len(parent) and parent[state + 1] == state:
+                change, here = move(handle, sites[time, chain], value), state
+                violations = kernel.violations(handle)
+            else:
+                change, violations = probe(handle, sites[time, chain], value)
+            logs[time, state] = logs[time, parent[state]] + change
+            counts[time, state] = violations - base
+            largest = max(largest, abs(change))
+    return largest
+
+
+class _Pass(NamedTuple):
+    """The arrays of one update."""
+
+    centres: np.ndarray  # [time, chain]
+    logs: np.ndarray  # [time, state]
+    counts: np.ndarray
+    link_logs: np.ndarray  # [chain, from, to]
+    link_counts: np.ndarray
+    # Scratch space: by chain and offset, then by state.
+    change_logs: np.ndarray
+    change_counts: np.ndarray
+    source_logs: np.ndarray
+    source_counts: np.ndarray
+
+
+@njit(cache=True)
+def _weigh_sources(work: _Pass, ball: Ball, time: int, target: int) -> int:
+    """Fill `source_logs` with each state's weight at `time`, given the state after it.
+
+    Return the fewest violations; states with more get no weight.
+    """
+    centres, logs, counts, links, link_counts, extra, extra_counts, totals, total_counts = work
+    parent, chains, offset = ball.parent, ball.chain, ball.offset
+    state = target
+    while state:
+        chain, size = chains[state], ball.sizes[chains[state]]
+        left, right = centres[time, chain], centres[time + 1, chain]
+        new = _shift(right, offset[state], size)
+        base = links[chain, left, new] - links[chain, left, right]
+        base_count = link_counts[chain, left, new] - link_counts[chain, left, right]
+        for step in range(1, size):
+            old = _shift(left, step, size)
+            extra[chain, step] = links[chain, old, new] - links[chain, old, right] - base
+            extra_counts[chain, step] = (
+                link_counts[chain, old, new] - link_counts[chain, old, right] - base_count
+            )
+        state = parent[state]
+    totals[0], total_counts[0], fewest = 0.0, 0, counts[time, 0]
+    for state in range(1, len(parent)):
+        chain, step = chains[state], offset[state]
+        totals[state] = totals[parent[state]] + extra[chain, step]
+        total_counts[state] = total_counts[parent[state]] + extra_counts[chain, step]
+        fewest = min(fewest, total_counts[state] + counts[time, state])
+    for state in range(len(parent)):
+        best = total_counts[state] + counts[time, state] == fewest
+        totals[state] = totals[state] + logs[time, state] if best else -np.inf
+    while target:
+        for step in range(extra.shape[1]):
+            extra[chains[target], step], extra_counts[chains[target], step] = 0.0, 0
+        target = parent[target]
+    return fewest
+
+
+@njit(cache=True)
+def _log_sum(logs: np.ndarray) -> float:
+    top, total = -np.inf, 0.0
+    for log in logs:
+        top = max(top, log)
+    for log in logs:
+        if log - top > NEGLIGIBLE:
+            total += np.exp(log - top)
+    return top + np.log(total)
+
+
+@njit(cache=True, error_model="numpy")
+def _filter(work: _Pass, ball: Ball) -> None:
+    """Add to each row's weights the sum over all earlier rows."""
+    centres, logs, counts, links, link_counts = work[:5]
+    sizes, line_starts, lines = ball.sizes, ball.line_starts, ball.lines
+    states, widest = logs.shape[1], links.shape[1]
+    # NaN marks a link that plain floats cannot carry. It reaches just the sums that use it.
+    weights = np.empty(links.shape)
+    for index in range(links.size):
+        log = links.flat[index]
+        weights.flat[index] = np.exp(log) if abs(log) < LARGEST_LOG / 4 else np.nan
+    heaviest = np.exp(LARGEST_LOG / max(1, ball.radius))
+    excess, sums, bounds = np.empty(links.shape), np.empty(states), np.empty(states)
+    line_sums, line_bounds = np.empty(widest), np.empty(widest)
+
+    for time in range(len(logs) - 1):
+        for chain in range(len(sizes)):
+            size, left, right = sizes[chain], centres[time, chain], centres[time + 1, chain]
+            for step in range(1, size):
+                old = _shift(left, step, size)
+                scale = weights[chain, left, right] / weights[chain, old, right]
+                count = link_counts[chain, left, right] - link_counts[chain, old, right]
+                for offset in range(1, size):
+                    new = _shift(right, offset, size)
+                    weight = scale * weights[chain, old, new] / weights[chain, left, new]
+                    plain = count + link_counts[chain, old, new] == link_counts[chain, left, new]
+                    excess[chain, offset, step] = (
+                        weight - 1 if plain & (weight < heaviest) else np.nan
+                    )
+
+        fewest, top = counts[time, 0], -np.inf
+        for state in range(states):
+            fewest = min(fewest, counts[time, state])
+        for state in range(states):
+            if counts[time, state] == fewest:
+                top = max(top, logs[time, state])
+        for state in range(states):
+            logs[time, state] -= top
+            counts[time, state] -= fewest
+            kept = counts[time, state] == 0 and logs[time, state] > -LARGEST_LOG - 100
+            sums[state] = np.exp(logs[time, state]) if kept else 0.0
+
+        # Each state gathers those that contain its changes; then each hands its share back out.
+        for chain in range(len(sizes)):
+            for start in range(line_starts[chain], line_starts[chain + 1], sizes[chain]):
+                for step in range(1, sizes[chain]):
+                    sums[lines[start]] += sums[lines[start + step]]
+        for state in range(states):
+            bounds[state] = sums[state]
+        for chain in range(len(sizes)):
+            size = sizes[chain]
+            for start in range(line_starts[chain], line_starts[chain + 1], size):
+                for step in range(size):
+                    line_sums[step] = sums[lines[start + step]]
+                    line_bounds[step] = bounds[lines[start + step]]
+                for offset in range(1, size):
+                    total, bound = line_sums[0], line_bounds[0]
+                    for step in range(1, size):
+                        total += line_sums[step] * excess[chain, offset, step]
+                        bound += line_bounds[step] * abs(excess[chain, offset, step])
+                    sums[lines[start + offset]], bounds[lines[start + offset]] = total, bound
+
+        for state in range(states):
+            if sums[state] > CANCELLATION * bounds[state]:
+                logs[time + 1, state] += np.log(sums[state])
+            else:
+                counts[time + 1, state] += _weigh_sources(work, ball, time, state)
+                logs[time + 1, state] += _log_sum(work.source_logs)
+
+
+@njit(cache=True)
+def _new_pass(centres: np.ndarray, ball: Ball) -> _Pass:
+    (times, chains), states, widest = centres.shape, len(ball.parent), 1
+    for size in ball.sizes:
+        widest = max(widest, size)
+    return _Pass(
+        centres,
+        np.empty((times, states)),
+        np.empty((times, states), np.int32),
+        np.zeros((chains, widest, widest)),
+        np.zeros((chains, widest, widest), np.int64),
+        np.zeros((chains, widest)),
+        np.zeros((chains, widest), np.int64),
+        np.empty(states),
+        np.empty(states, np.int64),
+    )
+
+
+@njit(cache=True)
+def _draw_backward(work: _Pass, ball: Ball, rng: np.random.Generator) -> np.ndarray:
+    paths, sources, last = work.centres.copy(), work.source_logs, len(work.centres) - 1
+    fewest = work.counts[last, 0]
+    for state in range(len(sources)):
+        fewest = min(fewest, work.counts[last, state])
+    for state in range(len(sources)):
+        sources[state] = work.logs[last, state] if work.counts[last, state] == fewest else -np.inf
+    for time in range(last, -1, -1):
+        state = pick_from_logs(sources, len(sources), rng.random())
+        _apply(ball, state, paths[time])
+        if time:
+            _weigh_sources(work, ball, time - 1, state)
+    return paths
+
+
+@njit(cache=True)
+def _redraw_singly(
+    handle: int, sites: np.ndarray, work: _Pass, radius: int, rng: np.random.Generator
+) -> None:
+    """Draw each site given the others, without leaving the balls."""
+    for time in range(sites.shape[0]):
+        distance = 0
+        for chain in range(sites.shape[1]):
+            distance += kernel.value_of(handle, sites[time, chain]) != work.centres[time, chain]
+        for chain in range(sites.shape[1]):
+            site, centre = sites[time, chain], work.centres[time, chain]
+            distance -= kernel.value_of(handle, site) != centre
+            if distance < radius:
+                redraw_site(handle, site, work.source_logs, rng.random())
+            distance += kernel.value_of(handle, site) != centre
+
+
+@njit(cache=True)
+def redraw_paths(
+    handle: int, sites: np.ndarray, ball: Ball, rng: np.random.Generator
+) -> tuple[int, int, bool]:
+    """Update the chains `sites[time, chain]`, whose values start at 0, given all other sites.
+
+    Return the changed sites and rows, and whether the density was too rough to filter.
+    """
+    times, chains = sites.shape
+    before = np.empty((times, chains), np.int64)
+    for time in range(times):
+        for chain in range(chains):
+            before[time, chain] = kernel.value_of(handle, sites[time, chain])
+    work = _new_pass(before.copy(), ball)
+    # A ball that holds every state is the same around any centre.
+    for time in range(times if ball.radius < chains else 0):
+        _apply(ball, below(len(ball.parent), rng), work.centres[time])
+    _set(handle, sites, work.centres)
+
+    largest = max(
+        _read_links(handle, sites, ball.sizes, work.link_logs, work.link_counts),
+        _read_rows(handle, sites, work.centres, ball, work.logs, work.counts),
+    )
+    if largest > ROUGH:
+        _set(handle, sites, before)
+        _redraw_singly(handle, sites, work, ball.radius, rng)
+    else:
+        _filter(work, ball)
+        _set(handle, sites, _draw_backward(work, ball, rng))
+
+    moves = moved_rows = 0
+    for time in range(times):
+        changed = 0
+        for chain in range(chains):
+            changed += kernel.value_of(handle, sites[time, chain]) != before[time, chain]
+        moves, moved_rows = moves + changed, moved_rows + (changed > 0)
+    return moves, moved_rows, largest > ROUGH
