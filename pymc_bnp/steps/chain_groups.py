@@ -14,9 +14,9 @@ from pymc_bnp.distributions.factorial_markov_chain import FactorialMarkovChainRV
 from pymc_bnp.local import Target
 from pymc_bnp.local.factors import Factors
 
-# By default, chains are redrawn exactly in groups with at most this many joint states. Two
-# chains are the fewest that can trade roles, so a pair may have more.
-GROUP_STATES, PAIR_STATES = 32, 256
+# By default, chains are redrawn exactly in groups with at most this many joint states. It takes
+# three for one chain to trade roles with two others, so that few may have more.
+GROUP_STATES, FEW, FEW_STATES = 32, 3, 256
 
 
 def markov_chains(values: Sequence[Variable], model: pm.Model) -> dict[str, set[str]]:
@@ -102,11 +102,11 @@ def deal_chains(
 
 
 def _fits(sizes: np.ndarray) -> bool:
-    return math.prod(sizes.tolist()) <= (PAIR_STATES if len(sizes) == 2 else GROUP_STATES)
+    return math.prod(sizes.tolist()) <= (FEW_STATES if len(sizes) <= FEW else GROUP_STATES)
 
 
 def largest_group(sizes: np.ndarray) -> int:
     """Return a bound on the joint states of the groups that are dealt by default."""
     widest = sorted(sizes.tolist(), reverse=True)
     several = min(math.prod(widest[:GROUP_STATES]), GROUP_STATES)
-    return max(widest[0], min(math.prod(widest[:2]), PAIR_STATES), several)
+    return max(widest[0], min(math.prod(widest[:FEW]), FEW_STATES), several)

@@ -18,7 +18,7 @@ class Law:
             self.logs = log_density(self.states)
 
     def after(self, step, point, *, start=None, power=1.0, draws=6000):
-        """Return a p-value and the share that moved, after one sweep from exact draws or `start`."""
+        """Return a p-value and the share that moved in one sweep from exact draws or `start`."""
         rng = np.random.default_rng(0)
         chances = special.softmax(power * self.logs)
         before = rng.choice(len(chances), draws, p=chances) if start is None else [start] * draws

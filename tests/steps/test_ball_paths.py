@@ -37,8 +37,8 @@ class Problem:
         self.point = {"x": np.zeros((3, 3), int)}
 
     def law(self, forbid=False, penalty=0.7):
-        rng = np.random.default_rng(1)
-        transition, data = rng.dirichlet([2, 2], (3, 2)), rng.uniform(0, 3, 3)
+        transition = np.array([STICKY, [[0.2, 0.8], [0.9, 0.1]], [[0.75, 0.25], [0.05, 0.95]]])
+        data = np.array([1.5, 2.8, 0.9])
         if forbid:
             transition[0], transition[2, 1] = [[0.7, 0.3], [0, 1]], [1, 0]
         pm.set_data({"transition": transition, "data": data, "penalty": penalty}, self.model)
@@ -104,8 +104,10 @@ def test_plain_blocks_follow_the_inverse_temperature_past_a_huge_penalty(problem
 
 
 @pytest.mark.parametrize("forbidden", [0, 0.3])
-@pytest.mark.parametrize("scale", [1, 10, 100, 1000])
-@pytest.mark.parametrize(("sizes", "radius"), [((2,) * 5, 3), ((2, 3, 4), 2), ((6,), 1)])
+@pytest.mark.parametrize("scale", [1, 30, 1000])
+@pytest.mark.parametrize(
+    ("sizes", "radius"), [((2,) * 5, 3), ((2, 3, 4), 2), ((2, 3, 4), 3), ((6,), 1)]
+)
 def test_the_filter_equals_sums_over_all_pairs_of_states(sizes, radius, scale, forbidden):
     rng, ball = np.random.default_rng(scale), ball_paths.make_ball(sizes, radius)
     centres, chains = rng.integers(sizes, size=(20, len(sizes))), np.arange(len(sizes))

@@ -1,4 +1,3 @@
-
 import cloudpickle
 import numpy as np
 import pymc as pm
