@@ -14,6 +14,7 @@ from pymc_bnp.diagnostics.truncation import check_truncation, smallest_truncatio
 from pymc_bnp.distributions.beta_process import BetaProcess
 from pymc_bnp.distributions.cox_process import CoxProcess, GammaCoxProcess, cox_intensity
 from pymc_bnp.distributions.discrete_hawkes import DiscreteHawkes
+from pymc_bnp.distributions.factorial_markov_chain import FactorialMarkovChain
 from pymc_bnp.distributions.gamma_process import GammaProcess
 from pymc_bnp.distributions.generalized_gamma_process import GeneralizedGammaProcess
 from pymc_bnp.distributions.ibp import IBP
@@ -41,9 +42,10 @@ from pymc_bnp.steps.hamming_ball import HammingBall
 from pymc_bnp.steps.hawkes import HawkesGibbs
 from pymc_bnp.steps.locally_balanced import LocallyBalanced
 from pymc_bnp.steps.simulated import SimulatedMetropolis
+from pymc_bnp.steps.tree_gibbs import TreeGibbs
 
 # These claim only this package's distributions, so other models keep PyMC's choices.
-STEP_METHODS.extend([DiscreteGibbs])
+STEP_METHODS.extend([DiscreteGibbs, HammingBall])
 # Ties go to the earlier entry, and PyMC's own step is also ideal for Bernoulli variables.
 STEP_METHODS.insert(0, HawkesGibbs)
 
@@ -57,6 +59,7 @@ __all__ = [
     "CoxProcess",
     "DiscreteGibbs",
     "DiscreteHawkes",
+    "FactorialMarkovChain",
     "GammaCoxProcess",
     "GammaMeasure",
     "GammaProcess",
@@ -68,6 +71,7 @@ __all__ = [
     "PoissonProcess",
     "RandomMeasure",
     "SimulatedMetropolis",
+    "TreeGibbs",
     "bin_events",
     "check_truncation",
     "cosine_basis",

@@ -115,6 +115,12 @@ def affected(factors: Factors, site: int, seen: np.ndarray, found: np.ndarray) -
 
 
 @njit(cache=True)
+def violations(handle: int) -> int:
+    """Return the number of summands that are not finite; each belongs to one factor."""
+    return integers_at(handle)[memory.VIOLATIONS]
+
+
+@njit(cache=True)
 def is_allowed(handle: int) -> bool:
     """Return whether the current state's log-density is finite."""
     return integers_at(handle)[memory.VIOLATIONS] == 0

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 
 from pymc_bnp.local import kernel
 from pymc_bnp.local.density import Density
-from pymc_bnp.local.factors import Factors
+from pymc_bnp.local.factors import Factors, find_factors
 from pymc_bnp.local.plan import Plan
 from pymc_bnp.local.program import Point, Program
 from pymc_bnp.local.rules import RULES
@@ -97,6 +97,14 @@ class Target:
     def factors(self) -> Factors:
         """The sets of sites that interact; worked out on first use."""
         return self.program.factors
+
+    def factors_without(self, terms: Sequence[str]) -> Factors:
+        """Return the factors of all terms but the named ones."""
+        plan = self.program.plan
+        kept = [
+            stage for name, part in plan.summands.items() if name not in terms for stage in part
+        ]
+        return find_factors(plan.upstream(kept), self.program.block.size, plan.values)
 
     def site_numbers(self) -> dict[str, np.ndarray]:
         """Return, for each variable, an array of its shape that holds its sites' numbers."""
