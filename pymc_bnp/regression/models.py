@@ -1,0 +1,48 @@
+"""Where a regression's variables stand in a PyMC model."""
+
+from typing import Any
+from weakref import WeakSet
+
+from pymc.model import Model
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
+
+from pymc_bnp.local.sites import bounds_of
+
+_MODELS: WeakSet = WeakSet()
+
+
+def remember(model: Any) -> None:
+    """Note a model that holds a regression."""
+    _MODELS.add(model.root)
+
+
+def model_of(variable: Variable) -> Any:
+    """Return the model in context or a remembered one, if it has this free variable.
+
+    PyMC asks a step about a variable without saying which model it belongs to.
+    """
+    for model in (Model.get_context(error_if_none=False), *_MODELS):
+        if model is not None and variable in model.free_RVs:
+            return model.root
+    return None
+
+
+def free_parents(tensors: list[Variable], model: Any) -> list[Variable]:
+    """Return the free variables from which these tensors are computed."""
+    found = set(ancestors(tensors, blockers=model.basic_RVs))
+    return [variable for variable in model.free_RVs if variable in found]
+
+
+def is_random(tensor: Variable) -> bool:
+    return any(isinstance(item.type, RandomType) for item in ancestors([tensor]))
+
+
+def has_finite_support(variable: Variable) -> bool:
+    """Whether the discrete steps can sample this variable."""
+    try:
+        bounds_of(variable, [variable])
+    except ValueError:
+        return False
+    return True
