@@ -42,7 +42,7 @@ def _draw(draws: SelectionDraws, rng: np.random.Generator) -> tuple[np.ndarray, 
 def draw_coefficients(
     idata: Any, var_name: str | None = None, *, model: Any = None, random_seed: Any = None
 ) -> xr.Dataset:
-    """Draw the coefficients and noise of a `SpikeSlabRegression`, exactly, for each draw of its bits.
+    """Draw the coefficients and noise of a `SpikeSlabRegression`, given each draw of its bits.
 
     Parameters
     ----------

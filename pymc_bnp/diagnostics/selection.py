@@ -98,7 +98,7 @@ def summarize_selection(
     if table["chain_range"].max() > DISAGREEMENT:
         warnings.warn(
             f"The chains differ by {table['chain_range'].max():.2f} on the probability of predictor "
-            f"{table['chain_range'].idxmax()}. Sample for longer, or with more swaps.",
+            f"{table['chain_range'].idxmax()}. Sample for longer.",
             UserWarning,
             stacklevel=2,
         )

@@ -41,7 +41,9 @@ from pymc_bnp.regression.marginal import (
     worst_inflation,
 )
 
-jit = njit(cache=True, error_model="numpy")
+# Nothing here allocates but `_refresh`, and counting references to the state's ten arrays would
+# cost more than most prices do.
+jit = njit(cache=True, error_model="numpy", _nrt=False, forceinline=False)
 
 # The arrays of the state.
 COUNTERS, TOTALS, INDICES, NUMBERS, COLUMNS, FACTOR, VECTORS, GRAM, SLOTS, PANEL = range(10)
@@ -91,7 +93,7 @@ def _rule(node: Apply, shapes: list[tuple[int, ...]]) -> Rule:
     return Rule(refresh=_refresh, price=_price, commit=_commit, state=state)
 
 
-@jit
+@njit(cache=True, error_model="numpy")
 def _refresh(value: np.ndarray, parameters: Any, state: Any) -> float:
     X, y, forced, scale, slab = parameters
     counters, totals, indices, numbers = state[:4]
@@ -195,7 +197,7 @@ def _rebuild(value: np.ndarray, forced: np.ndarray, state: Any, index: int, new:
     return totals[CURRENT]
 
 
-@jit
+@njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
 def _price(value: np.ndarray, parameters: Any, state: Any, index: int, new: Any) -> float:
     # Most calls add a column while all such prices are known; this much is small enough to inline.
     totals, numbers, column = state[TOTALS], state[NUMBERS], state[INDICES][COLUMN_OF, index]
@@ -312,7 +314,10 @@ def _keep_gram_rows(state: Any, first: int, last: int) -> None:
         member = indices[MEMBER, place]
         if indices[SLOT, member] >= 0:
             continue
-        slot = np.argmin(slots[LAST_USED])
+        slot = 0
+        for other in range(len(gram)):
+            if slots[LAST_USED, other] < slots[LAST_USED, slot]:
+                slot = other
         if slots[OWNER, slot] >= 0:
             indices[SLOT, slots[OWNER, slot]] = -1
         slots[OWNER, slot], slots[LAST_USED, slot] = member, counters[CLOCK]
@@ -321,7 +326,7 @@ def _keep_gram_rows(state: Any, first: int, last: int) -> None:
             gram[slot, column] = dot(columns[member], columns[column], columns.shape[1])
 
 
-@njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@njit(cache=True, fastmath={"contract"}, error_model="numpy", _nrt=False)
 def _solve_all_additions(state: Any) -> None:
     """Do `_solve_addition` for every column, a panel of them at a time."""
     counters, totals, indices, numbers, _, factor, vectors, gram, _, panel = state
@@ -412,11 +417,10 @@ def _remove(state: Any, column: int) -> bool:
 
 
 @jit
-def _weighted(state: Any, column: int) -> np.ndarray:
+def _load_line(state: Any, column: int) -> None:
     line = state[VECTORS][LINE]
     for row in range(line.size):
         line[row] = state[NUMBERS][WEIGHT, column] * state[COLUMNS][column, row]
-    return line
 
 
 @jit
@@ -430,7 +434,8 @@ def _solve_response(state: Any) -> None:
 
 @jit
 def _solve_by_rows(state: Any, column: int, sign: float) -> None:
-    line = _weighted(state, column)
+    line = state[VECTORS][LINE]
+    _load_line(state, column)
     solve_lower(state[FACTOR], line, line.size)
     state[TOTALS][LAST_PIVOT] = 1 + sign * dot(line, line, line.size)
     state[TOTALS][LAST_GAIN] = dot(line, state[VECTORS][SOLVED], line.size)
@@ -444,6 +449,7 @@ def _update_by_rows(state: Any, column: int, sign: float) -> bool:
     if counters[SIZE] < 0.75 * len(factor) or totals[LAST_PIVOT] < SMALLEST_PIVOT:
         return False
     totals[PENALTY] += math.log(totals[LAST_PIVOT])
-    update_factor(factor, sign, _weighted(state, column), len(factor))
+    _load_line(state, column)
+    update_factor(factor, sign, state[VECTORS][LINE], len(factor))
     _solve_response(state)
     return True

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numba import njit
 
-jit = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+# These allocate nothing, so they need not count references to their arrays.
+jit = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False)
 
 # A column whose spread is this small beside its largest element varies only by rounding.
 CONSTANT = 1e-14

@@ -3,11 +3,13 @@
 from typing import Any
 from weakref import WeakSet
 
+import numpy as np
 from pymc.model import Model
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
+from pymc_bnp.local.known import Interpreter, roots_of
 from pymc_bnp.local.sites import bounds_of
 
 _MODELS: WeakSet = WeakSet()
@@ -46,3 +48,25 @@ def has_finite_support(variable: Variable) -> bool:
     except ValueError:
         return False
     return True
+
+
+class DataWatch:
+    """Evaluates tensors that depend only on data, whenever `pm.set_data` has changed those."""
+
+    def __init__(self, tensors: list[Variable]) -> None:
+        self.tensors = tensors
+        self._roots = [root for tensor in tensors for root in roots_of(tensor)]
+        self._seen: list[np.ndarray] | None = None
+
+    def changed(self) -> list[np.ndarray] | None:
+        """Return the values if they may differ from those last returned, else None."""
+        # `set_data` replaces the array, so holding the old one lets identity reveal a change.
+        now = [root.get_value(borrow=True) for root in self._roots]
+        if self._seen is not None and all(a is b for a, b in zip(now, self._seen, strict=True)):
+            return None
+        self._seen, evaluate = now, Interpreter({})
+        return [np.asarray(evaluate(tensor)) for tensor in self.tensors]
+
+    def forget(self) -> None:
+        """Make the next call of `changed` return the values."""
+        self._seen = None

@@ -11,11 +11,11 @@ from pymc.util import get_random_generator
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import positive_number, whole_number
-from pymc_bnp.local.known import Interpreter, roots_of, varies
+from pymc_bnp.local.known import Interpreter, varies
 from pymc_bnp.regression.data import checked_response, read_matrix
 from pymc_bnp.regression.lasso_structure import Lasso, find_lassos
 from pymc_bnp.regression.lasso_sweep import Centred, lasso_sweeps
-from pymc_bnp.regression.models import free_parents, model_of
+from pymc_bnp.regression.models import DataWatch, free_parents, model_of
 
 # By default the sweeps of a draw take about this many operations, which is PyMC's cost of a draw.
 OPERATIONS, MOST_SWEEPS = 100_000, 4
@@ -61,7 +61,7 @@ class LassoGibbs(BlockedStep):
         if not lassos:
             raise ValueError(
                 "LassoGibbs needs a BayesianLasso with fixed data, whose coefficients, noise and "
-                "intercept are free and feed no other variable or potential. NUTS samples any other."
+                "intercept are free and feed nothing else in the model. NUTS samples any other."
             )
         able = [variable for lasso in lassos for variable in lasso.variables]
         chosen = able if vars is None else _chosen(vars, lassos, model)
@@ -111,15 +111,12 @@ class _Update:
             raise ValueError(f"vars must also hold {missing}: LassoGibbs draws them together")
         self.names = [model.rvs_to_values[item].name for item in lasso.variables if item in chosen]
         self.draws_lam = len(self.names) == 4
-        self.X, self.y = lasso.X, lasso.y
         # The gamma prior's shape and scale, or else lam itself.
         self.penalty = model.replace_rvs_by_values([lasso.lam])
         if self.draws_lam and lasso.lam_squared is not None:
             self.penalty = lasso.lam_squared.owner.op.dist_params(lasso.lam_squared.owner)
         self.penalty_varies = any(map(varies, self.penalty))
-        watched = [self.X, self.y, *([] if self.penalty_varies else self.penalty)]
-        self.shared = [root for item in watched for root in roots_of(item)]
-        self._seen: list[np.ndarray] | None = None
+        self.watch = DataWatch([lasso.X, lasso.y, *([] if self.penalty_varies else self.penalty)])
 
     def prepare(self) -> None:
         self._follow_data()
@@ -127,16 +124,17 @@ class _Update:
         lasso_sweeps(rng, self.data, beta, 1.0, 1.0, 0.0, 0.0, 0, np.zeros(0))
 
     def _follow_data(self) -> None:
-        # `set_data` replaces the array, so holding the old one lets identity reveal a change.
-        values = [root.get_value(borrow=True) for root in self.shared]
-        if self._seen is None or any(a is not b for a, b in zip(values, self._seen, strict=True)):
-            evaluate = Interpreter({})
-            X = read_matrix(evaluate(self.X))
-            self.data = Centred.of(X, checked_response(evaluate(self.y), X, "y"))
+        if (data := self.watch.changed()) is None:
+            return
+        try:
+            X = read_matrix(data[0])
+            self.data = Centred.of(X, checked_response(data[1], X, "y"))
             self.fixed_penalty = [] if self.penalty_varies else self._penalty_at({})
-            cost = len(self.data.matrix) ** 2 * X.shape[1]
-            self.default_sweeps = int(np.clip(OPERATIONS // cost, 1, MOST_SWEEPS))
-            self._seen = values
+        except ValueError:
+            self.watch.forget()
+            raise
+        cost = len(self.data.matrix) ** 2 * X.shape[1]
+        self.default_sweeps = int(np.clip(OPERATIONS // cost, 1, MOST_SWEEPS))
 
     def _penalty_at(self, point: dict) -> list[float]:
         return [positive_number("lam", float(Interpreter(point)(item))) for item in self.penalty]

@@ -3,109 +3,118 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+import pymc as pm
 from pymc.step_methods.compound import Competence
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import whole_number
 from pymc_bnp.distributions.spike_slab import spike_slab_parameters, spike_slab_variables
-from pymc_bnp.local import kernel
-from pymc_bnp.regression.models import free_parents, has_finite_support, model_of
-from pymc_bnp.steps.choice import below, pick_from_logs
+from pymc_bnp.local.density import value_variables
+from pymc_bnp.local.known import Interpreter
+from pymc_bnp.regression.marginal import columns_of_bits
+from pymc_bnp.regression.models import (
+    DataWatch,
+    free_parents,
+    has_finite_support,
+    is_random,
+    model_of,
+)
+from pymc_bnp.regression.proposals import Proposals
 from pymc_bnp.steps.discrete_gibbs import gibbs_sweeps
-from pymc_bnp.steps.hamming_ball import ROUGH
 from pymc_bnp.steps.local_step import MAX_SWEEPS, LocalStep, Variables
+from pymc_bnp.steps.swaps import exact_swaps, informed_swaps
 
 # By default the sweeps of a draw visit about this many sites, which hides PyMC's cost of a draw.
-VISITS, MOST_SWEEPS = 30_000, 10
-
-
-@njit(cache=True)
-def swap_moves(handle: int, swaps: int, rng: np.random.Generator) -> int:
-    """Switch off a random bit, then switch on one drawn from its exact conditional law.
-
-    Every candidate has as many bits on, so each is as likely to lead to the state between them.
-    That state may be forbidden. Return the number of moves that changed the model.
-    """
-    size = kernel.size(handle)
-    on, off, logs = np.empty(size, np.int64), np.empty(size + 1, np.int64), np.empty(size + 1)
-    ons = offs = changed = 0
-    for site in range(size):
-        lower, upper = kernel.bounds(handle, site)
-        if upper - lower == 1 and kernel.value_of(handle, site) == upper:
-            on[ons], ons = site, ons + 1
-        elif upper - lower == 1:
-            off[offs], offs = site, offs + 1
-    for _ in range(swaps if ons and offs else 0):
-        place = below(ons, rng)
-        off[offs] = on[place]
-        kernel.commit(handle, on[place], kernel.value_of(handle, on[place]) - 1)
-        # Beside a huge penalty, differences lose the digits that tell the candidates apart.
-        rough = abs(kernel.log_density(handle, False)) > ROUGH and kernel.is_allowed(handle)
-        for index in range(offs + 1):
-            site = off[index]
-            value = kernel.value_of(handle, site)
-            if rough:
-                kernel.commit(handle, site, value + 1)
-                logs[index] = kernel.log_density(handle, False)
-                kernel.commit(handle, site, value)
-            else:
-                allowed = kernel.delta(handle, site, value + 1) > -np.inf
-                logs[index] = kernel.finite_change(handle) if allowed else -np.inf
-        chosen = pick_from_logs(logs, offs + 1, rng.random())
-        kernel.commit(handle, off[chosen], kernel.value_of(handle, off[chosen]) + 1)
-        on[place], off[chosen] = off[chosen], on[place]
-        changed += chosen != offs
-    return changed
+VISITS, MOST_SWEEPS = 10_000, 10
+BITS_PER_SWAP, FEWEST_SWAPS, MOST_SWAPS = 20, 2, 200
 
 
 class SpikeSlabGibbs(LocalStep):
     """Redraw each inclusion bit in turn, then exchange included predictors for others.
 
-    A swap removes a random included predictor and draws its replacement from all the others and
-    itself, in proportion to the posterior. So correlated predictors trade places even when
-    models with both or neither are unlikely. The bits may have any prior, and the step is exact
-    for any model. `pm.sample` chooses it for the bits of a `SpikeSlabRegression`.
+    A swap takes out a random predictor and weighs every other as its replacement. So correlated
+    predictors trade places even when models with both or neither are unlikely. The bits may have
+    any prior, and the step is exact for any model. `pm.sample` chooses it for the bits of a
+    `SpikeSlabRegression`.
 
     Parameters
     ----------
     vars : variable or list of variables
         Discrete variables with a finite support. Swaps act on the elements that have two values.
-    swaps : int, default 2
-        Swaps after each sweep. Each prices every excluded predictor once.
+    swaps : int, optional
+        Swaps after each sweep. By default 2, or for informed swaps one for every 20 predictors,
+        from 2 to 200.
     sweeps : int, optional
-        Sweeps in one draw. By default 10, falling to 1 as the bits grow from 3,000 to 30,000.
+        Sweeps in one draw. By default 10, falling to 1 as the bits grow from 1,000 to 10,000.
     model, rng, initial_point, compile_kwargs, blocked
         As for PyMC's steps.
 
     Notes
     -----
-    `bnp_acceptance` is the share of single-bit visits that changed the bit. `bnp_moves` counts
-    those changes, and two for each swap that changed the model.
+    Swaps are informed where a variable is itself the `included` of a regression on fixed data:
+    the likelihood of all replacements is estimated in vector loops, Metropolis's rule corrects the
+    choice, and a move may also add or drop a predictor. Otherwise a swap prices each replacement
+    exactly, and costs as much as a sweep.
+
+    `bnp_acceptance` is the share of single-bit visits that changed the bit. `bnp_moves` also counts
+    the bits that swaps changed.
     """
 
     name = "spike_slab_gibbs"
 
     def __init__(
-        self, vars: Variables, *, swaps: int = 2, sweeps: int | None = None, **options: Any
+        self,
+        vars: Variables,
+        *,
+        swaps: int | None = None,
+        sweeps: int | None = None,
+        model: pm.Model | None = None,
+        initial_point: dict | None = None,
+        **options: Any,
     ) -> None:
-        self.swaps = whole_number("swaps", swaps, 0, MAX_SWEEPS)
+        self.swaps = None if swaps is None else whole_number("swaps", swaps, 0, MAX_SWEEPS)
         self._chooses_sweeps = sweeps is None
-        super().__init__(vars, sweeps=1 if sweeps is None else sweeps, **options)
+        model = pm.modelcontext(model)
+        chosen = [model.values_to_rvs[value] for value in value_variables(vars, model)]
+        self._regressions = [
+            _Regression(variable, model)
+            for variable in spike_slab_variables(model)
+            if self.swaps != 0 and _Regression.suits(variable, chosen, model)
+        ]
+        self._point = model.initial_point(0) if initial_point is None else initial_point
+        sweeps = 1 if sweeps is None else sweeps
+        super().__init__(vars, sweeps=sweeps, model=model, initial_point=self._point, **options)
 
     def _prepare(self) -> None:
         if self._chooses_sweeps:
             self.sweeps = int(np.clip(VISITS // max(1, self.target.size), 1, MOST_SWEEPS))
+        self._sites = self.target.site_numbers()
+
+    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
+        self._point = point
+        return super().step(point)
 
     def _advance(self, sweeps: int) -> tuple[int, float]:
-        handle, flips, swaps = self.target.handle, 0, 0
-        if not sweeps:
-            gibbs_sweeps(handle, 0, self.rng)
-            swap_moves(handle, 0, self.rng)
-        for _ in range(sweeps):
-            flips += gibbs_sweeps(handle, 1, self.rng)[0]
-            swaps += swap_moves(handle, self.swaps, self.rng)
-        return flips + 2 * swaps, flips / max(1, sweeps * self.target.size)
+        handle, (lower, upper) = self.target.handle, self.target.bounds
+        binary = not lower.any() and (upper == 1).all()
+        informed = [
+            item.arguments(self._point, self._sites) for item in self._regressions if binary
+        ]
+        # Bits of no informed regression get exact swaps, and the others then share in them.
+        exact = len({item.name for item in self._regressions if binary}) < len(self.vars)
+        flips = moves = 0
+        # With no sweeps, every kernel runs once with nothing to do, and so compiles.
+        for _ in range(max(sweeps, 1)):
+            flips += gibbs_sweeps(handle, min(sweeps, 1), self.rng)[0]
+            for work, shrinkage, site_of in informed:
+                count = min(max(site_of.size // BITS_PER_SWAP, FEWEST_SWAPS), MOST_SWAPS)
+                count = (self.swaps or count) if sweeps else 0
+                moves += informed_swaps(handle, work, shrinkage, site_of, count, self.rng)
+            if exact and self.swaps != 0:
+                moves += exact_swaps(
+                    handle, (self.swaps or FEWEST_SWAPS) if sweeps else 0, self.rng
+                )
+        return flips + moves, flips / max(1, sweeps * self.target.size)
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
@@ -114,3 +123,33 @@ class SpikeSlabGibbs(LocalStep):
         included = [spike_slab_parameters(item).included for item in regressions]
         ours = included and var in free_parents(included, model) and has_finite_support(var)
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
+
+
+class _Regression:
+    """What informed swaps need of one regression, for as long as its data stay the same."""
+
+    @staticmethod
+    def suits(variable: Variable, chosen: list[Variable], model: pm.Model) -> bool:
+        given, y = spike_slab_parameters(variable), model.rvs_to_values[variable]
+        return (
+            given.included in chosen
+            and variable.ndim == y.ndim == 1
+            and not (is_random(given.X) or is_random(y))
+            and not set(free_parents([given.scale], model)) & set(chosen)
+        )
+
+    def __init__(self, variable: Variable, model: pm.Model) -> None:
+        given = spike_slab_parameters(variable)
+        self.name = model.rvs_to_values[given.included].name
+        self.watch = DataWatch([given.X, model.rvs_to_values[variable], given.forced, given.slab])
+        [self.scale] = model.replace_rvs_by_values([given.scale])
+
+    def arguments(self, point: dict, sites: dict) -> tuple[Proposals, float, np.ndarray]:
+        if (data := self.watch.changed()) is not None:
+            X, y, self.forced, self.slab = data
+            self.work = Proposals.of(np.ascontiguousarray(X), y)
+        numbers, site_of = sites[self.name], np.full(self.work.lengths.size, -1)
+        columns = columns_of_bits(numbers.size, np.array(self.forced), site_of.size)
+        site_of[columns[columns >= 0]] = numbers[columns >= 0]
+        shrinkage = self.work.set_prior(Interpreter(point)(self.scale), bool(self.slab))
+        return self.work, shrinkage, site_of
