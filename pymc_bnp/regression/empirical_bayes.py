@@ -9,7 +9,7 @@ from pymc_bnp.regression.lasso_sweep import Centred, lasso_sweeps
 
 SEARCH_ROUNDS, AVERAGED_ROUNDS = 30, 20
 # Sweeps in a round: as many as this many operations buy, within limits.
-OPERATIONS, FEWEST_SWEEPS, MOST_SWEEPS = 2e8, 3, 300
+OPERATIONS, FEWEST_SWEEPS, MOST_SWEEPS = 2e8, 3, 1000
 # The search's range, beside the penalty at which the prior's signal equals the noise.
 LOWEST, HIGHEST = 1e-5, 1e3
 
@@ -26,7 +26,7 @@ def best_penalty(X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> floa
     cost = len(data.matrix) ** 2 * X.shape[1]
     sweeps = int(np.clip(OPERATIONS / cost, FEWEST_SWEEPS, MOST_SWEEPS))
     path, gain, previous = [math.log(balanced)], 1.0, 0.0
-    for _ in range(SEARCH_ROUNDS + AVERAGED_ROUNDS):
+    for turn in range(SEARCH_ROUNDS + AVERAGED_ROUNDS):
         # The first sweeps let the coefficients follow the new penalty.
         for count, score in ((sweeps // 10 + 1, np.zeros(0)), (sweeps, np.zeros(2))):
             lam = math.exp(path[-1])
@@ -34,7 +34,8 @@ def best_penalty(X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> floa
         freedom, fit = np.maximum(score, 1e-300)
         move = (math.log(freedom) - math.log(fit)) / 2
         # Lengthen the steps while they agree, to cross a flat likelihood.
-        gain = min(1.5 * gain, 30) if move * previous > 0 else max(gain / 4, 1)
+        agree = move * previous > 0 and turn < SEARCH_ROUNDS
+        gain = min(1.5 * gain, 30) if agree else max(gain / 4, 1)
         previous = move
         path.append(float(np.clip(path[-1] + np.clip(gain * move, -1, 1), lowest, highest)))
     last = path[-AVERAGED_ROUNDS:]

@@ -24,16 +24,18 @@ class Lasso(NamedTuple):
     intercept: Variable
     lam: Variable
     lam_squared: Variable | None
+    # No other term of the model depends on the coefficients, the noise or the intercept.
+    closed: bool
 
     @property
     def variables(self) -> list[Variable]:
         """The variables that a Gibbs sweep can draw; the first three only together."""
         found = [self.beta, self.sigma, self.intercept, self.lam_squared]
-        return [variable for variable in found if variable is not None]
+        return [variable for variable in found if variable is not None and self.closed]
 
 
 def find_lassos(model: Any) -> list[Lasso]:
-    """Return the lassos whose coefficients, noise and intercept no other term depends on."""
+    """Return the model's lassos on fixed data."""
     return [lasso for y in model.observed_RVs if (lasso := _lasso_of(y, model))]
 
 
@@ -41,7 +43,9 @@ def _bare(variable: Variable) -> Variable:
     while variable.owner is not None:
         op = variable.owner.op
         copies = isinstance(op, ViewOp) or isinstance(getattr(op, "scalar_op", None), ps.Identity)
-        if not copies and not (isinstance(op, DimShuffle) and op.shuffle == sorted(op.shuffle)):
+        if not copies and not (
+            isinstance(op, DimShuffle) and list(op.shuffle) == sorted(op.shuffle)
+        ):
             break
         variable = variable.owner.inputs[0]
     return variable
@@ -80,8 +84,7 @@ def _lasso_of(y: Variable, model: Any) -> Lasso | None:
     others = [rv for rv in model.basic_RVs if rv not in (y, beta)]
     terms = [*(item for rv in others for item in rv.owner.inputs), *model.potentials]
     needed = set(free_parents(terms, model))
-    if needed & {beta, sigma, intercept}:
-        return None
+    closed = not needed & {beta, sigma, intercept}
     [squared] = _operands(lam, ps.Sqrt, 1)
     prior = _operands(squared, pm.Gamma.rv_type, 2)
     conjugate = (
@@ -90,4 +93,4 @@ def _lasso_of(y: Variable, model: Any) -> Lasso | None:
         and all(item is not None and not is_random(item) for item in prior)
         and model.rvs_to_transforms[squared] is pm.distributions.transforms.log
     )
-    return Lasso(y.name, X, observed, beta, sigma, intercept, lam, squared if conjugate else None)
+    return Lasso(y.name, X, observed, beta, sigma, intercept, lam, squared if conjugate else None, closed)

@@ -57,7 +57,7 @@ class LassoGibbs(BlockedStep):
         model = modelcontext(model)
         self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps, maximum=100_000)
         self.rng = get_random_generator(rng)
-        lassos = find_lassos(model)
+        lassos = [lasso for lasso in find_lassos(model) if lasso.closed]
         if not lassos:
             raise ValueError(
                 "LassoGibbs needs a BayesianLasso with fixed data, whose coefficients, noise and "

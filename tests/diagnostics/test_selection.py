@@ -14,7 +14,7 @@ NAMES = ["dose", "$cost$", "age", "a_b", "x", "y"]
 
 
 def trace(**draws):
-    return az.from_dict({"posterior": draws})
+    return az.from_dict({"posterior": {name: np.asarray(x) for name, x in draws.items()}})
 
 
 def exact_trace(draws=400, seed=0):

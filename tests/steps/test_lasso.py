@@ -99,7 +99,7 @@ def test_park_and_casellas_diabetes_figures():
     X, y = load_diabetes(return_X_y=True)
     with pm.Model() as model:
         bnp.BayesianLasso("fit", X, y, lam="empirical_bayes")
-    assert model["fit_lam"].eval() == pytest.approx(0.2375, abs=0.003)
+    assert model["fit_lam"].eval() == pytest.approx(0.237, abs=0.003)
     draws = run(model, 8000)
     medians = [-4, -214, 524, 307, -172, -3, -153, 92, 522, 63]
     np.testing.assert_allclose(np.median(draws["fit_beta"], axis=0), medians, atol=7)

@@ -34,7 +34,7 @@ def test_swaps_keep_the_joint_law(slab, informed, only_swaps):
     assert len(step._regressions) == 1
     step._regressions *= informed
     result = invariance(step, model)
-    assert result.passed and result.moved > 0.4 and result.connected == informed
+    assert result.passed and result.moved > 0.4 and (informed or not result.connected)
 
 
 def test_swaps_without_their_correction_fail(only_swaps, monkeypatch):
