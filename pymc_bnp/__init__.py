@@ -3,6 +3,7 @@
 from pymc.step_methods import STEP_METHODS
 
 from pymc_bnp import decisions, exact, local
+from pymc_bnp.diagnostics.coefficients import draw_coefficients, predict_regression
 from pymc_bnp.diagnostics.network import summarize_network
 from pymc_bnp.diagnostics.network_fit import (
     hawkes_intensity,
@@ -10,6 +11,7 @@ from pymc_bnp.diagnostics.network_fit import (
     hawkes_residuals,
     score_hawkes,
 )
+from pymc_bnp.diagnostics.selection import summarize_selection, top_models
 from pymc_bnp.diagnostics.truncation import check_truncation, smallest_truncation, truncation_error
 from pymc_bnp.distributions.beta_process import BetaProcess
 from pymc_bnp.distributions.cox_process import CoxProcess, GammaCoxProcess, cox_intensity
@@ -18,6 +20,7 @@ from pymc_bnp.distributions.gamma_process import GammaProcess
 from pymc_bnp.distributions.generalized_gamma_process import GeneralizedGammaProcess
 from pymc_bnp.distributions.ibp import IBP
 from pymc_bnp.distributions.poisson_process import PoissonProcess
+from pymc_bnp.distributions.spike_slab import SpikeSlabRegression
 from pymc_bnp.hawkes.bases import cosine_basis, exponential_basis, gaussian_basis, identity_basis
 from pymc_bnp.hawkes.events import bin_events
 from pymc_bnp.hawkes.network import NetworkHawkes
@@ -30,26 +33,33 @@ from pymc_bnp.plots.hawkes import (
     plot_network,
 )
 from pymc_bnp.plots.measures import plot_atoms, plot_cumulative_mass
+from pymc_bnp.plots.selection import plot_inclusion
 from pymc_bnp.processes.atoms import RandomMeasure, draw_atoms
 from pymc_bnp.processes.levy import BetaMeasure, GammaMeasure
 from pymc_bnp.processes.poisson import Campbell, simulate_poisson_process
 from pymc_bnp.processes.weights import normalize
+from pymc_bnp.regression.lasso import BayesianLasso
 from pymc_bnp.steps.barker import Barker
 from pymc_bnp.steps.binary_hmc import BinaryHMC
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.hamming_ball import HammingBall
 from pymc_bnp.steps.hawkes import HawkesGibbs
+from pymc_bnp.steps.lasso import LassoGibbs
 from pymc_bnp.steps.locally_balanced import LocallyBalanced
 from pymc_bnp.steps.simulated import SimulatedMetropolis
+from pymc_bnp.steps.spike_slab import SpikeSlabGibbs
 
 # These claim only this package's distributions, so other models keep PyMC's choices.
 STEP_METHODS.extend([DiscreteGibbs])
 # Ties go to the earlier entry, and PyMC's own step is also ideal for Bernoulli variables.
 STEP_METHODS.insert(0, HawkesGibbs)
+STEP_METHODS.insert(0, SpikeSlabGibbs)
+STEP_METHODS.insert(0, LassoGibbs)
 
 __all__ = [
     "IBP",
     "Barker",
+    "BayesianLasso",
     "BetaMeasure",
     "BetaProcess",
     "BinaryHMC",
@@ -63,17 +73,21 @@ __all__ = [
     "GeneralizedGammaProcess",
     "HammingBall",
     "HawkesGibbs",
+    "LassoGibbs",
     "LocallyBalanced",
     "NetworkHawkes",
     "PoissonProcess",
     "RandomMeasure",
     "SimulatedMetropolis",
+    "SpikeSlabGibbs",
+    "SpikeSlabRegression",
     "bin_events",
     "check_truncation",
     "cosine_basis",
     "cox_intensity",
     "decisions",
     "draw_atoms",
+    "draw_coefficients",
     "exact",
     "explain",
     "exponential_basis",
@@ -90,10 +104,14 @@ __all__ = [
     "plot_hawkes_intensity",
     "plot_hawkes_residuals",
     "plot_impulses",
+    "plot_inclusion",
     "plot_network",
+    "predict_regression",
     "score_hawkes",
     "simulate_poisson_process",
     "smallest_truncation",
     "summarize_network",
+    "summarize_selection",
+    "top_models",
     "truncation_error",
 ]
