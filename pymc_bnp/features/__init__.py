@@ -1,0 +1,1 @@
+"""The arithmetic of latent feature models, on plain arrays."""

@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+import xarray as xr
+from pymc.logprob.utils import ParameterValueError
+from scipy import stats
+
+import pymc_bnp as bnp
+from pymc_bnp.local import Target
+from tests.local.comparison import UNCOMPILED, compare_with_pymc, wander
+
+RNG = np.random.default_rng(0)
+MATRIX = np.array([[1, 0, 0, 1], [1, 0, 1, 1], [0, 0, 0, 0], [1, 0, 0, 1], [0, 0, 0, 1]])
+FULL = RNG.normal(size=(5, 6))
+HOLED = FULL.copy()
+HOLED[1, [0, 3]] = HOLED[4, 2] = HOLED[:, 5] = np.nan
+
+
+def by_columns(Z, data, sigma, feature_sigma):
+    covariance = feature_sigma**2 * Z @ Z.T + sigma**2 * np.eye(len(Z))
+    return sum(
+        stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)]).logpdf(column[seen])
+        for column in data.T
+        if (seen := ~np.isnan(column)).any()
+    )
+
+
+def test_log_density_and_all_gradients_match_the_multivariate_normal():
+    inputs = [pt.dmatrix(), pt.dmatrix(), pt.dscalar(), pt.dscalar()]
+    Z, value, *scales = inputs
+    density = pm.logp(bnp.LinearGaussianFeatures.dist(Z, *scales, shape=(5, 6)), value)
+    function = pytensor.function(inputs, [density, *pt.grad(density, inputs)], **UNCOMPILED)
+    for matrix in (MATRIX * 1.0, RNG.normal(size=(5, 7))):
+        for data in (FULL, HOLED):
+            point = [matrix, data, 0.6, 1.7]
+            found, *gradients = function(*point)
+            assert found == pytest.approx(by_columns(*point), rel=1e-12)
+            for position, gradient in enumerate(gradients):
+                direction = 1e-6 * RNG.normal(size=gradient.shape)
+                ends = [list(point), list(point)]
+                ends[0][position] = point[position] + direction
+                ends[1][position] = point[position] - direction
+                change = (by_columns(*ends[0]) - by_columns(*ends[1])) / 2
+                assert (gradient * direction).sum() == pytest.approx(change, rel=1e-5)
+
+
+def test_leading_axes_are_independent_matrices():
+    variable = bnp.LinearGaussianFeatures.dist(MATRIX, 0.6, 1.7, shape=(2, 5, 6))
+    found = pm.logp(variable, np.stack([FULL, HOLED])).eval(**UNCOMPILED)
+    assert found == pytest.approx([by_columns(MATRIX, data, 0.6, 1.7) for data in (FULL, HOLED)])
+
+
+def test_draws_have_the_stated_covariance():
+    variable = bnp.LinearGaussianFeatures.dist(MATRIX, 0.6, 1.7, shape=(20_000, 5, 2))
+    draws = pm.draw(variable, random_seed=1, **UNCOMPILED).reshape(-1, 10)
+    expected = np.kron(1.7**2 * MATRIX @ MATRIX.T + 0.36 * np.eye(5), np.eye(2))
+    assert np.cov(draws.T) == pytest.approx(expected, abs=0.25)
+
+
+@pytest.fixture(scope="module")
+def model():
+    with pm.Model() as model:
+        Z = bnp.IBP("Z", 1.0, shape=(5, 4))
+        sigma, scale = pm.HalfNormal("sigma"), pm.HalfNormal("feature_sigma")
+        bnp.LinearGaussianFeatures("Y", Z, sigma, scale, observed=HOLED)
+    return model
+
+
+def test_rule_matches_pymc(model):
+    assert bnp.explain(model["Z"], model=model).loc["Y", "treatment"] == "registered"
+    target, _ = compare_with_pymc(model, [model["Z"]])
+
+    # A row that alone holds a feature is where rank-one updates lose their accuracy.
+    density = model.compile_logp(**UNCOMPILED)
+    point = model.initial_point(0) | {"feature_sigma_log__": np.log(np.array(2e3))}
+    target.refresh(point)
+    for site in RNG.integers(20, size=300):
+        before = density(point | target.values())
+        change = target.commit(site, 1 - target.values()["Z"].flat[site])
+        assert change == pytest.approx(density(point | target.values()) - before, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_rule_follows_weights_and_new_data():
+    with pm.Model() as model:
+        data = pm.Data("data", FULL)
+        Z = pm.Bernoulli("Z", 0.4, shape=(data.shape[0], 3))
+        bnp.LinearGaussianFeatures("Y", Z * pm.Normal("weight", 1, shape=3), 0.5, observed=data)
+        target = Target(Z, compile_kwargs=UNCOMPILED)
+        density = model.compile_logp(**UNCOMPILED)
+        for values in (FULL, 2 * FULL, HOLED[:4]):
+            data.set_value(values)
+            wander(target, model.initial_point(0), density, RNG)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        np.ma.masked_array(np.nan_to_num(HOLED), np.isnan(HOLED)),
+        pd.DataFrame(HOLED).astype("Float64"),
+        xr.DataArray(HOLED),
+        [[None if np.isnan(entry) else entry for entry in row] for row in HOLED],
+    ],
+)
+def test_missing_entries_add_no_variables(data):
+    with pm.Model() as model:
+        bnp.LinearGaussianFeatures("Y", MATRIX, 0.6, 1.7, observed=data)
+    assert not model.free_RVs
+    assert model.compile_logp(**UNCOMPILED)({}) == pytest.approx(
+        by_columns(MATRIX, HOLED, 0.6, 1.7)
+    )
+
+
+def test_dims_give_the_width():
+    with pm.Model(coords={"row": range(5), "pixel": range(3)}) as model:
+        bnp.LinearGaussianFeatures("Y", MATRIX, 0.6, dims=("row", "pixel"))
+    assert np.array_equal(model.initial_point(0)["Y"], np.zeros((5, 3)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"observed": FULL[:4]}, "observed has 4 rows, but Z has 5"),
+        ({"observed": FULL[0]}, "observed must have shape"),
+        ({"observed": FULL * np.inf}, "infinite"),
+        ({"observed": [["a"]] * 5}, "real numbers"),
+        ({"observed": None}, "give observed"),
+        ({"observed": None, "shape": (4, 2)}, "shape has 4 rows"),
+        ({"Z": MATRIX[0]}, "Z must have shape"),
+        ({"sigma": np.ones(6)}, "sigma must be one number"),
+        ({"feature_sigma": 0}, "feature_sigma must be positive"),
+    ],
+)
+def test_bad_arguments_are_named(changes, message):
+    arguments = {"Z": MATRIX, "sigma": 1, "observed": FULL} | changes
+    with pm.Model(), pytest.raises((ValueError, ParameterValueError), match=message):
+        bnp.LinearGaussianFeatures("Y", **arguments)
