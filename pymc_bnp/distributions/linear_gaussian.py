@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.discrete import Bernoulli
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import get_support_shape, rv_size_is_none
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import normalize_rng_param
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_bnp.distributions import linear_gaussian_rule  # noqa: F401
@@ -86,6 +88,10 @@ class LinearGaussianFeatures(Continuous):
             if observed.ndim < 2:
                 raise ValueError("observed must be a matrix with one row for each row of Z")
             _require_rows(Z, observed.type.shape[-2], "observed")
+        # PyMC asks a step about a variable without saying which model it belongs to.
+        for source in ancestors([Z]):
+            if source.owner and isinstance(source.owner.op, Bernoulli.rv_type) and source.ndim == 2:
+                source.tag.holds_features = True
         width = _width(kwargs.get("shape"), kwargs.get("dims"), observed)
         return super().__new__(cls, name, Z, *args, width=width, observed=observed, **kwargs)
 
