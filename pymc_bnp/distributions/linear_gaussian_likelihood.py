@@ -99,7 +99,8 @@ class ArrayGradients(Op):
 
 def _plain(Z: Any, data: Any, order: Any, starts: Any, sigma: Any, feature_sigma: Any) -> tuple:
     # Copies give one array type whatever the graph passes, so the kernels compile once.
-    return Z.copy(), data.copy(), order.copy(), starts.copy(), sigma.item(), feature_sigma.item()
+    Z = Z.copy().astype(np.float64)
+    return Z, data.copy(), order.copy(), starts.copy(), sigma.item(), feature_sigma.item()
 
 
 _compiled_plain = njit(cache=True)(_plain)
@@ -116,7 +117,11 @@ def _value_and_slopes(
 
 
 def _compile_groups(op: Op, node: Apply) -> Any:
-    return njit(lambda data: group_columns(data.copy()))
+    @njit
+    def groups(data: Any) -> Any:
+        return group_columns(data.copy())
+
+    return groups
 
 
 def _compile_value(op: Op, node: Apply) -> Any:

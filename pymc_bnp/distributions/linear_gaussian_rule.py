@@ -38,9 +38,9 @@ def _refresh(value: np.ndarray, parameters: Any, state: Any) -> float:
     data, order, starts, sigma, feature_sigma = parameters
     gram, cross, covariance, mean, _, _, _, totals = state
     totals[ROW], totals[CHANGED] = -1, 0
-    totals[TOTAL] = fit(
-        value, data, order, starts, sigma[()], feature_sigma[()], gram, cross, covariance, mean
-    )[0]
+    # As floats, so that one compiled `fit` serves the Op, the rule and the search.
+    Z, scales = value.astype(np.float64), (sigma[()], feature_sigma[()])
+    totals[TOTAL] = fit(Z, data, order, starts, *scales, gram, cross, covariance, mean)[0]
     return totals[TOTAL]
 
 

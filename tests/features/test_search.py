@@ -12,7 +12,7 @@ def test_planted_features_are_found_with_both_scales_unknown(name):
     assert recovered(search.best_of([np.zeros((300, 0))], 100), owned)
 
 
-@pytest.mark.parametrize("data", [np.zeros((5, 2)), np.full((5, 2), np.nan), np.ones((1, 1))])
+@pytest.mark.parametrize("data", [np.zeros((5, 2)), np.full((5, 2), np.nan), np.ones((9, 1))])
 def test_data_with_nothing_to_find(data):
     search = Search(data, 3, None, None, np.random.default_rng(0))
     assert search.best_of([np.ones((len(data), 3))], 100).shape[1] <= 1

@@ -246,7 +246,7 @@ def test_plain_sample_recovers_overlapping_shapes(likelihood):
         Z = bnp.IBP("Z", pm.Gamma("alpha", 1, 1), shape=(200, 12))
         sigma = pm.HalfNormal("sigma")
         if likelihood == "collapsed":
-            bnp.LinearGaussianFeatures("Y", Z, sigma, observed=data)
+            bnp.LinearGaussianFeatures("Y", Z, sigma, observed=pm.Data("data", data))
         else:
             pm.Normal("Y", Z @ pm.Normal("loadings", shape=(12, 49)), sigma, observed=data)
         idata = pm.sample(50, tune=150, chains=1, random_seed=0, progressbar=False)

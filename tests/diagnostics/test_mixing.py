@@ -1,0 +1,108 @@
+import arviz as az
+import numpy as np
+import pytest
+
+import pymc_bnp as bnp
+from tests.features.traces import OWNED, reopened, shuffled_trace
+
+
+def trace(z, **groups):
+    return az.from_dict({"posterior": {"z": z}, **groups}, save_warmup=True)
+
+
+def bits(*shape):
+    return np.random.default_rng(0).integers(2, size=shape)
+
+
+def test_certain_bits_are_told_from_stuck_ones_and_neither_gets_an_ess():
+    z = bits(4, 300, 5)
+    z[..., 1:] = 0
+    z[:2, :, 2] = z[0, 100, 3] = 1
+    z[:, 150:, 4] = 1
+    report = bnp.check_mixing(trace(z))
+    status = report.cells["z"]["status"].values
+    assert list(status) == ["moving", "certain", "stuck", "moving", "stuck"]
+    assert report.cells["z"]["flip_rate"].values[:3] == pytest.approx([0.5, 0, 0], abs=0.04)
+    ess = report.ess("z").values
+    assert ess[0] == pytest.approx(az.ess(z[..., 0]))
+    assert np.isnan(ess[1:]).all()
+    assert not report
+    assert "disagree on 2 of its cells" in report.advice[0]
+    assert bnp.check_mixing(trace(z[..., :2]))
+
+
+def test_a_variable_that_never_moved_is_certain_only_if_chains_came_from_elsewhere():
+    z = np.ones((4, 50, 3), bool)
+    report = bnp.check_mixing(trace(z))
+    assert not report
+    assert report.variables.loc["z", ["verdict", "frozen"]].tolist() == ["frozen", 3]
+    assert report.quantities["ess_bulk"].isna().all()
+    report = bnp.check_mixing(trace(z, warmup_posterior={"z": bits(4, 5, 3)}))
+    assert report
+    assert report.variables.loc["z", "certain"] == 3
+
+
+def test_column_labels_are_ignored_unless_declared_fixed(tmp_path):
+    report = bnp.check_mixing(reopened(shuffled_trace(), tmp_path))
+    assert report
+    assert report.variables.loc["Z", ["labels", "moving", "certain"]].tolist() == [
+        "columns",
+        5,
+        175,
+    ]
+    assert {"log_density", "Z: count"} <= set(report.quantities.index)
+    assert len(repr(report).splitlines()) < 15
+
+    z = np.stack([np.tile(OWNED[:, order], (40, 1, 1)) for order in ([0, 1, 2], [2, 0, 1])])
+    assert "columns are aligned" in bnp.check_mixing(trace(z)).advice[0]
+    assert bnp.check_mixing(trace(z))
+    assert not bnp.check_mixing(trace(z), labels={"z": "fixed"})
+    z[1, ..., 0] ^= z[1, ..., 1]
+    assert bnp.check_mixing(trace(z)).variables.loc["z", "verdict"] == "stuck"
+
+
+def test_mixture_labels_are_ignored_but_opposite_spins_are_not():
+    rng = np.random.default_rng(0)
+    noisy = rng.random((3, 300, 36)) < 0.03
+    z = (np.arange(36) // 12 + np.arange(3)[:, None, None] + noisy) % 3
+    report = bnp.check_mixing(trace(z))
+    assert report
+    assert report.variables.loc["z", "labels"] == "values"
+    z[2, :, :6] = z[2, :, 12:18]
+    assert not bnp.check_mixing(trace(z))
+    spins = noisy ^ np.array([0, 0, 1])[:, None, None]
+    assert not bnp.check_mixing(trace(spins))
+    assert not bnp.check_mixing(trace(spins.reshape(3, 300, 6, 6)))
+
+
+def test_slow_chains_and_split_log_densities_are_reported():
+    slow = np.repeat(bits(1, 6, 30), 50, axis=1)
+    report = bnp.check_mixing(trace(np.tile(slow, (4, 2, 1))))
+    assert report.variables.loc["z", "verdict"] == "slow"
+    density = np.random.default_rng(0).normal(size=(4, 300)) + np.arange(4)[:, None]
+    report = bnp.check_mixing(trace(bits(4, 300), sample_stats={"bnp_logp": density}))
+    assert not report
+    assert "log-density has R-hat" in report.advice[1]
+    assert bnp.check_mixing(trace(bits(4, 300), sample_stats={"lp": 0 * density}))
+
+
+def test_one_chain_proves_nothing_certain():
+    z = bits(1, 400, 2) * [1, 0]
+    report = bnp.check_mixing(trace(z))
+    assert list(report.cells["z"]["status"].values) == ["moving", "frozen"]
+    assert "run four" in report.advice[0]
+
+
+@pytest.mark.parametrize(
+    ("z", "arguments", "message"),
+    [
+        (bits(2, 20) / 2, {}, "no discrete variable"),
+        (bits(2, 20) / 2, {"var_names": "z"}, "not discrete"),
+        (bits(2, 5), {}, "fewer than 8 draws"),
+        (bits(2, 20), {"labels": {"z": "columns"}}, "not a binary matrix"),
+        (bits(2, 20), {"labels": {"y": "fixed"}}, "labels names"),
+    ],
+)
+def test_bad_arguments_are_named(z, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        bnp.check_mixing(trace(z), **arguments)
