@@ -128,7 +128,7 @@ def read_rows(name: str, data: Any) -> np.ndarray:
     """Return a copy of a table of numbers as floats, with NaN for each missing entry."""
     try:
         if isinstance(data, np.ma.MaskedArray):
-            values = data.astype(float).filled(np.nan)
+            values = np.ma.filled(data.astype(float), np.nan)
         else:
             values = np.asarray(data)
             if values.dtype.kind in "cmM":
@@ -164,7 +164,7 @@ def _width(shape: Any, dims: Any, observed: Any) -> Variable:
         not isinstance(item, list | tuple) or len(item) < 2 for item in given
     ):
         raise ValueError(
-            "LinearGaussianFeatures is a matrix: give observed, shape=(rows, dimensions) or two dims"
+            "LinearGaussianFeatures is a matrix: give observed, shape=(rows, width) or two dims"
         )
     if observed is not None:
         return observed.shape[-1]

@@ -126,7 +126,7 @@ class Search:
             if used == self.columns or (used and kind < 0.05):
                 best = self.evaluate(np.delete(Z, rng.integers(used), axis=1))
             return self.with_new_feature(best), None
-        a = rng.integers(used)
+        a = int(rng.integers(used))
         if kind < 0.5:
             loadings = np.delete(best.loadings, a, axis=0) if kind < 0.42 else None
             return np.delete(Z, a, axis=1), loadings

@@ -140,7 +140,7 @@ class FeatureGibbs(LocalStep):
         self._done += 1
         used = {name: point[name].any(axis=-2) for name in self._matrices}
         for name in self._full_draws.keys() & used.keys() if not self.tune else ():
-            self._full_draws[name] += used[name].all(axis=-1).any()
+            self._full_draws[name] += bool(used[name].all(axis=-1).any())
             if self._full_draws[name] > FULL_SHARE * self._draws:
                 del self._full_draws[name]
                 warnings.warn(FullColumnsWarning.about(name, used[name].shape[-1]), stacklevel=2)
@@ -166,7 +166,7 @@ class FeatureGibbs(LocalStep):
                         matrix, self._kinds, self.column_moves, self.rng
                     )
         moves = sum(np.count_nonzero(v != before[name]) for name, v in self.target.values().items())
-        return moves, min(1.0, accepted / max(1, sweeps * self.target.size))
+        return int(moves), min(1.0, accepted / max(1, sweeps * self.target.size))
 
     def _search(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """If a search is due, load what it finds into the Target; return the Target's values."""
