@@ -93,4 +93,6 @@ def _lasso_of(y: Variable, model: Any) -> Lasso | None:
         and all(item is not None and not is_random(item) for item in prior)
         and model.rvs_to_transforms[squared] is pm.distributions.transforms.log
     )
-    return Lasso(y.name, X, observed, beta, sigma, intercept, lam, squared if conjugate else None, closed)
+    return Lasso(
+        y.name, X, observed, beta, sigma, intercept, lam, squared if conjugate else None, closed
+    )

@@ -20,9 +20,9 @@ from pymc_bnp.regression.models import (
     model_of,
 )
 from pymc_bnp.regression.proposals import Proposals
+from pymc_bnp.steps.bit_swaps import exact_swaps, informed_swaps
 from pymc_bnp.steps.discrete_gibbs import gibbs_sweeps
 from pymc_bnp.steps.local_step import MAX_SWEEPS, LocalStep, Variables
-from pymc_bnp.steps.bit_swaps import exact_swaps, informed_swaps
 
 # By default the sweeps of a draw visit about this many sites, which hides PyMC's cost of a draw.
 VISITS, MOST_SWEEPS = 10_000, 10

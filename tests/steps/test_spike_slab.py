@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import betaln
 
 import pymc_bnp as bnp
-from pymc_bnp.steps import spike_slab, swaps
+from pymc_bnp.steps import bit_swaps, spike_slab
 from tests.regression import oracle
 from tests.regression.oracle import uncompiled  # noqa: F401
 from tests.regression.selection_model import awkward_model, log_prior, plain_model
@@ -38,8 +38,8 @@ def test_swaps_keep_the_joint_law(slab, informed, only_swaps):
 
 
 def test_swaps_without_their_correction_fail(only_swaps, monkeypatch):
-    monkeypatch.setattr(spike_slab, "informed_swaps", swaps.informed_swaps.py_func)
-    monkeypatch.setattr(swaps, "_pick_column", lambda weights, *_: int(weights.argmax()))
+    monkeypatch.setattr(spike_slab, "informed_swaps", bit_swaps.informed_swaps.py_func)
+    monkeypatch.setattr(bit_swaps, "_pick_column", lambda weights, *_: int(weights.argmax()))
     model, _, _ = awkward_model(False)
     assert not invariance(bnp.SpikeSlabGibbs([model["z"]], sweeps=1, swaps=4, model=model), model)
 
