@@ -1,10 +1,11 @@
 """Promises about the package as a whole."""
 
 import ast
+import operator
+import re
 from pathlib import Path
 
 import pymc as pm
-import pytest
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods import STEP_METHODS
 
@@ -16,9 +17,10 @@ SOURCES = [path for path in ROOT.rglob("*.py") if path != ROOT / "__init__.py"]
 LAYERS = [
     {"arguments", "internals", "interrupts"},
     {"local"},
-    {"exact", "processes", "hawkes.bases", "hawkes.counts", "hawkes.history", "hawkes.simulation"},
+    {"exact", "features", "ising", "processes", "regression"}
+    | {"hawkes.bases", "hawkes.counts", "hawkes.history", "hawkes.simulation"},
     {"distributions"},
-    {"hawkes"},
+    {"hawkes", "regression.lasso", "regression.lasso_structure"},
     {"steps"},
     {"cluster", "diagnostics", "decisions"},
     {"plots"},
@@ -71,6 +73,10 @@ def test_other_models_keep_pymcs_steps():
     assert assign_step_methods(model) == assign_step_methods(model, methods=theirs)
 
 
-@pytest.mark.parametrize("name", bnp.__all__)
-def test_public_names_are_documented(name):
-    assert getattr(bnp, name).__doc__
+def test_the_api_page_lists_every_public_name_and_no_other():
+    modules = {"decisions", "exact", "local"}
+    inner = {f"{module}.{name}" for module in modules for name in getattr(bnp, module).__all__}
+    public = (set(bnp.__all__) | inner) - modules - {"local.explain"}
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+    assert set(re.findall(r"^   ([\w.]+)$", page, re.MULTILINE)) == public
+    assert all(operator.attrgetter(name)(bnp).__doc__ for name in public)

@@ -119,7 +119,8 @@ class LocallyBalanced(LocalStep):
 
     Single moves change one site at a time. Where a change affects few other sites, all weights sit
     in a sum tree and only the affected ones are priced again. Where it affects many, the sites are
-    dealt into random blocks and the proposal looks within one block at a time. On a `Permutation` the changes are swaps.
+    dealt into random blocks and the proposal looks within one block at a time. On a `Permutation`
+    the changes are swaps.
 
     Langevin moves change many sites at once, and warm-up tunes their length to an acceptance of
     0.574. They can estimate all of a term's ratios from one gradient. Every choice is exact.
