@@ -14,6 +14,8 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 from scipy.special import expit, log_expit, logit, softmax
 
+from pymc_bnp.arrays import float_array
+
 # Takes a number of draws; returns them, one column an arm, and their log weights.
 Proposal = Callable[[int], tuple[np.ndarray, np.ndarray]]
 
@@ -38,7 +40,7 @@ class ArmPosterior:
             self.centre = logit((totals + 1) / (pulls + 2))
             self.scale = np.sqrt(1 / (totals + 1) + 1 / (pulls - totals + 1))
             return
-        sigma = np.asarray(sigma, float)
+        sigma = float_array("sigma", sigma)
         if sigma.shape not in ((), pulls.shape) or not ((sigma > 0) & (sigma < np.inf)).all():
             raise ValueError("sigma must be one positive number, or one for each arm")
         low, middle, high = np.quantile(self.typical, [0.25, 0.5, 0.75], axis=0)

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 from pymc_bnp.arguments import one_of, positive_number, whole_number
+from pymc_bnp.arrays import float_array
 from pymc_bnp.decisions.proposals import ArmPosterior, fit_proposal
 
 _BATCH = 512
+_MOST_ARMS = 100_000
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,15 @@ def racing_thompson(
     tolerance = positive_number("tolerance", tolerance, 1)
     max_draws = whole_number("max_draws", max_draws, 2)
     one_of("reward", reward, ("bernoulli", "gaussian"))
-    totals, pulls = np.asarray(totals, float), np.asarray(pulls, float)
+    labelled = [item for item in (totals, pulls, sigma) if isinstance(item, pd.Series)]
+    if not all(item.index.equals(labelled[0].index) for item in labelled):
+        raise ValueError("totals, pulls and sigma must list the same arms in the same order")
+    totals, pulls = float_array("totals", totals), float_array("pulls", pulls)
     if totals.ndim != 1 or totals.shape != pulls.shape or not totals.size:
         raise ValueError(
             f"totals and pulls need one cell an arm, got {totals.shape}, {pulls.shape}"
         )
+    whole_number("the number of arms", len(pulls), maximum=_MOST_ARMS)
     if not np.isfinite([totals, pulls]).all() or (pulls < 0).any() or totals[pulls == 0].any():
         raise ValueError("totals and pulls must be finite, pulls >= 0, and an unplayed total 0")
     if not isinstance(prior, pt.TensorVariable) or prior.owner is None:

@@ -1,5 +1,6 @@
 """Rankings of items by expected precision at one, after Canamares and Castells (2018)."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_bnp.arguments import one_of
+from pymc_bnp.arrays import float_array
 
 _SEARCHED_ITEMS = 10
 
@@ -110,8 +112,8 @@ def _chances(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each item's chance of being a hit, and of being skipped for its training rating."""
     one_of("precision", precision, ("true", "observed"))
-    if not 0 <= train_share <= 1:
-        raise ValueError(f"train_share must be between 0 and 1, got {train_share}")
+    if not isinstance(train_share, Real) or not 0 <= float(train_share) <= 1:
+        raise ValueError(f"train_share must be a number between 0 and 1, got {train_share!r}")
     named = {"relevant": relevant, "rated_given_relevant": rated_given_relevant, "rated": rated}
     a, b, r = _broadcast(named)
     impossible = (a * b > r + 1e-6) | (r > a * b + 1 - a + 1e-6)
@@ -137,7 +139,7 @@ def _broadcast(named: dict[str, Any]) -> tuple[np.ndarray, ...]:
                 labels.append(values.indexes[values.dims[-1]])
         elif isinstance(values, pd.Series | pd.DataFrame):
             labels.append(values.axes[-1])
-        arrays.append(np.asarray(values, float))
+        arrays.append(float_array(name, values))
         if not ((arrays[-1] >= 0) & (arrays[-1] <= 1)).all():
             raise ValueError(f"{name} must hold probabilities between 0 and 1, with none missing")
     if not all(other.equals(labels[0]) for other in labels):

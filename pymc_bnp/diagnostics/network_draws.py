@@ -11,6 +11,7 @@ from pymc.pytensorf import extract_obs_data
 from pytensor.graph.traversal import ancestors
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.diagnostics.discrete_draws import optional_group, samples_of
 from pymc_bnp.distributions.discrete_hawkes import hawkes_parameters, hawkes_variables
 from pymc_bnp.hawkes.counts import Counts, read_counts
 
@@ -26,26 +27,24 @@ class NetworkDraws:
         group: str = "posterior",
         draws: int | None = None,
     ) -> None:
-        if not isinstance(idata, xr.DataTree) or group not in idata.children:
-            raise TypeError(f"idata must be a DataTree with a {group} group")
-        self.idata, self.samples = idata, idata[group].to_dataset()
+        self.idata, self.samples = idata, samples_of(idata, group)
         if draws is not None:
             sizes = self.samples.sizes
             kept = min(-(-whole_number("draws", draws) // sizes["chain"]), sizes["draw"])
             self.samples = self.samples.isel(draw=np.arange(kept) * sizes["draw"] // kept)
         self.shape = self.samples.sizes["chain"], self.samples.sizes["draw"]
         self.coords = {dim: self.samples[dim].values for dim in ("chain", "draw")}
-        self.constants = self._group("constant_data")
+        self.constants = optional_group(self.idata, "constant_data")
         self.model = pm.Model.get_context(error_if_none=False) if model is None else model
         self.prefix: str | None = None
         self.factors: list[str] = []
         self.counts_name = ""
         self._select(var_name, use_names=model is None)
 
-    def _group(self, name: str) -> xr.Dataset:
-        return self.idata[name].to_dataset() if name in self.idata.children else xr.Dataset()
-
     def _select(self, var_name: Any, use_names: bool) -> None:
+        listed = var_name if isinstance(var_name, list | tuple) else [var_name]
+        if var_name is not None and not all(isinstance(name, str) for name in listed):
+            raise TypeError(f"var_name must be a name or a list of names, got {type(var_name)}")
         names = [str(name) for name in self.samples.data_vars]
         prefixes = [
             prefix
@@ -81,6 +80,10 @@ class NetworkDraws:
 
     def _per_draw(self, array: xr.DataArray) -> np.ndarray:
         """Return values as `[chain, draw, ...]`, with the source before the target."""
+        if {"source", "target"} <= set(array.indexes):
+            sources, targets = array.indexes["source"], array.indexes["target"]
+            if set(sources) == set(targets) and not sources.equals(targets):
+                raise ValueError(f"{array.name} must list source and target in the same order")
         leading = [dim for dim in ("chain", "draw", "source", "target") if dim in array.dims]
         values = array.transpose(*leading, ...).values
         return (
@@ -124,7 +127,9 @@ class NetworkDraws:
     @cached_property
     def probability(self) -> np.ndarray:
         """Of each edge: a variational fit's own, or else its share of the draws."""
-        fitted = self._group("fit").get("edge_probability") if self.counts_name else None
+        fitted = (
+            optional_group(self.idata, "fit").get("edge_probability") if self.counts_name else None
+        )
         if fitted is not None and "approximation" in self.samples.attrs:
             return fitted.values
         return (self.weights > 0).mean(axis=(0, 1))
@@ -132,7 +137,7 @@ class NetworkDraws:
     @cached_property
     def nodes(self) -> np.ndarray:
         """The labels of the nodes."""
-        observed = self._group("observed_data").get(self.counts_name)
+        observed = optional_group(self.idata, "observed_data").get(self.counts_name)
         array = self.samples[self.factors[0]] if self.factors else observed
         return np.arange(self.weights.shape[-1]) if array is None else array[array.dims[-1]].values
 
@@ -165,8 +170,10 @@ class NetworkDraws:
     @cached_property
     def observed(self) -> xr.DataArray:
         """The counts that were fitted."""
-        observed = self._group("observed_data").get(self.counts_name)
+        observed = optional_group(self.idata, "observed_data").get(self.counts_name)
         if observed is not None:
+            if self.prefix and not np.array_equal(observed[observed.dims[-1]], self.nodes):
+                raise ValueError("idata must hold the same nodes in its counts as in its weights")
             return observed
         if not self.counts_name or not self.by_model:
             raise ValueError("idata holds no observed counts of this process; pass model=")

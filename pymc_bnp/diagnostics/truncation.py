@@ -12,6 +12,7 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from pymc_bnp.arguments import positive_number
+from pymc_bnp.diagnostics.discrete_draws import samples_of
 from pymc_bnp.distributions.truncated_process import MOST_ATOMS, TruncatedProcessRV
 from pymc_bnp.processes.error import TruncationCost, iid_shortfall, prior_error
 from pymc_bnp.processes.levy import LevyMeasure
@@ -185,12 +186,16 @@ def check_truncation(
     if tolerance is None:
         tolerance = 0.2 if truncation.method == "iid" else 0.01
     tolerance = positive_number("tolerance", tolerance, maximum=1)
-    if "posterior" not in idata:
-        raise ValueError("idata has no posterior group")
-    posterior = idata["posterior"]
+    if normalized and truncation.bounded:
+        raise ValueError("normalized=True applies to gamma and generalized gamma processes only")
+    posterior = samples_of(idata)
     # A few hundred draws a chain settle these means.
     posterior = posterior.isel(draw=slice(None, None, 1 + posterior.sizes["draw"] // 500))
     weights = _draws(posterior, var_name)
+    if weights.shape[-1] != truncation.K:
+        raise ValueError(
+            f"idata holds {weights.shape[-1]} weights of {var_name!r}, but K is {truncation.K}"
+        )
 
     used = set(ancestors(parameters, blockers=model.basic_RVs))
     values = {rv: pt.constant(_draws(posterior, rv.name)) for rv in model.free_RVs if rv in used}

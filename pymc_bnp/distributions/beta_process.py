@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.distributions.truncated_process import (
     TruncatedProcess,
     TruncatedProcessRV,
@@ -55,7 +56,8 @@ class BetaProcess(TruncatedProcess):
                 "BetaProcess has no method='size_biased': its size-biased rounds hold a random "
                 "number of atoms, so K of them have no density. Use 'iid' or 'ranked'."
             )
-        known, known_discount = constant_value(concentration), constant_value(discount)
+        known = constant_value(float_tensor("concentration", concentration))
+        known_discount = constant_value(float_tensor("discount", discount))
         # Without a discount such a concentration is just invalid, which logp reports.
         discounted = known_discount is None or np.any(known_discount != 0)
         only_ranked = discounted and known is not None and np.any(known <= 0)

@@ -7,9 +7,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import normalize_rng_param
 from pytensor.gradient import disconnected_grad
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 
 from pymc_bnp.arguments import one_of
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.distributions.gamma_process import GammaProcess
 from pymc_bnp.distributions.point_pattern import PointPattern, PointPatternRV, checked, placeholder
 from pymc_bnp.processes.poisson import MOST_POINTS
@@ -57,7 +58,7 @@ class _Kernels:
                     pt.exp(-2 * (x - wall) * (centre - wall) / width**2) for wall in (lower, upper)
                 )
                 folded = folded * (1 + sum(images))
-        peak = disconnected_grad(total.max(axis=-1))
+        peak = disconnected_grad(pt.maximum(total.max(axis=-1), -1e300))
         return peak + pt.log((pt.exp(total - peak[:, None]) * folded).sum(axis=-1))
 
     def draw(self, rng: Any) -> tuple[Variable, Variable]:
@@ -84,9 +85,8 @@ def _parameters(
     weights: Any, locations: Any, bandwidth: Any, window: Window, edge: str
 ) -> list[Variable]:
     one_of("edge", edge, ("reflect", "truncate"))
-    weights, locations, bandwidth = (
-        pt.as_tensor_variable(value).astype("float64") for value in (weights, locations, bandwidth)
-    )
+    names = "weights", "locations", "bandwidth"
+    weights, locations, bandwidth = map(float_tensor, names, (weights, locations, bandwidth))
     if weights.ndim != 1:
         raise ValueError(f"weights must be a vector, got {weights.ndim} axes")
     wanted = (weights.type.shape[0], *window.shape)
@@ -106,6 +106,10 @@ def cox_intensity(
     """Return the intensity of a `CoxProcess` with these parameters at each of the points."""
     box = Window.parse(window)
     log_weights, locations, bandwidth = _parameters(weights, locations, bandwidth, box, edge)
+    if isinstance(bandwidth, Constant) and not (bandwidth.data > 0).all():
+        raise ValueError(f"bandwidth must be positive, got {bandwidth.data}")
+    if edge == "reflect" and isinstance(locations, Constant):
+        box.points("locations", locations.data)
     kernels = _Kernels(log_weights, locations, bandwidth, box, edge)
     return pt.exp(kernels.log_intensity(pt.as_tensor_variable(box.points("points", points))))
 

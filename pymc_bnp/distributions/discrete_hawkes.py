@@ -17,11 +17,13 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import shape_tuple
 
 from pymc_bnp.arguments import positive_number
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.distributions import discrete_hawkes_rule  # noqa: F401  (registers the rule)
 from pymc_bnp.distributions.discrete_hawkes_likelihood import HawkesLogLikelihood, ListEvents
 from pymc_bnp.hawkes import simulation
 from pymc_bnp.hawkes.bases import normalised_basis
 from pymc_bnp.hawkes.counts import read_counts, trial_lengths, whole_counts
+from pymc_bnp.hawkes.events import MAX_CELLS
 from pymc_bnp.hawkes.history import list_events
 from pymc_bnp.hawkes.simulation import simulate
 from pymc_bnp.internals import register_numba_draw
@@ -227,6 +229,8 @@ class DiscreteHawkes(Discrete):
             if len(shape) < 2:
                 raise ValueError(f"the counts must have shape (bins, nodes), got {shape}")
             bins = shape[-2]
+            if (_known(bins) or 0) * (known_nodes or 1) > MAX_CELLS:
+                raise ValueError(f"shape must hold at most {MAX_CELLS:,} cells, got {shape}")
             _agree("the nodes of weights and of the counts", known_nodes, _known(shape[-1]))
             _agree("the bins of background and of the counts", rows, _known(bins))
         if isinstance(trials, Variable):
@@ -304,17 +308,13 @@ def _constant_events(counts: Constant, lengths: Variable) -> Variable:
 
 
 def _tensor(name: str, value: Any) -> Variable:
-    if not isinstance(value, Variable):
-        # A list may hold tensors; anything else is data.
-        value = value if isinstance(value, list | tuple) else np.array(value, dtype=float)
-    tensor = pt.as_tensor(value)
+    tensor = float_tensor(name, value)
     if isinstance(tensor, Constant):
         if not np.isfinite(tensor.data).all():
             raise ValueError(f"{name} must be finite")
         if (tensor.data < 0).any():
             raise ValueError(f"{name} must not be negative: the model has no inhibition")
-        return pt.as_tensor(tensor.data.astype(float))
-    return tensor.astype("float64")
+    return tensor
 
 
 def _source_first(value: Any) -> Any:

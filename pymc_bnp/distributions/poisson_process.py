@@ -10,6 +10,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import truncated_graph_inputs
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.distributions.point_pattern import PointPattern, PointPatternRV, checked, placeholder
 from pymc_bnp.processes.arithmetic import gauss_legendre
 from pymc_bnp.processes.poisson import MOST_POINTS
@@ -42,7 +43,7 @@ def _quadrature(window: Window, nodes: int | None) -> tuple[np.ndarray, np.ndarr
 
 
 def _scalar(name: str, value: Any) -> Variable:
-    value = pt.as_tensor_variable(value).astype("float64")
+    value = float_tensor(name, value)
     if value.ndim:
         raise ValueError(f"{name} must be a scalar, got {value.ndim} axes")
     return value

@@ -19,6 +19,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_bnp import internals
 from pymc_bnp.arguments import one_of, whole_number
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.processes.jumps import METHODS, JumpsRV
 from pymc_bnp.processes.transform import JumpTransform
 from pymc_bnp.processes.truncations import Truncation
@@ -89,17 +90,9 @@ internals.register_default_transform(
 )
 
 
-def constant_value(parameter: Any) -> np.ndarray | None:
+def constant_value(parameter: Variable) -> np.ndarray | None:
     """Return a parameter as an array, unless it is computed or can be changed."""
-    parameter = pt.as_tensor_variable(parameter)
     return parameter.data if isinstance(parameter, Constant) else None
-
-
-def _parameter(value: Any) -> Variable:
-    known = constant_value(value)
-    if known is None:
-        return pt.as_tensor_variable(value).astype("float64")
-    return pt.as_tensor_variable(known.astype("float64"))
 
 
 def _number_of_atoms(K: Any, length: Any) -> int:
@@ -155,7 +148,8 @@ class TruncatedProcess(Continuous):
             lengths.append(shape[-1])
         for length in lengths or [None]:
             K = _number_of_atoms(K, length)
-        parameters = [_parameter(value) for value in (alpha, discount, scale)]
+        names = "alpha", "discount", "concentration" if bounded else "rate"
+        parameters = list(map(float_tensor, names, (alpha, discount, scale)))
         known = constant_value(parameters[1])
         truncation = Truncation(K, method, bounded, known is None or bool(np.any(known != 0)))
         variable = cls.rv_type.rv_op(*parameters, truncation=truncation, size=size, rng=rng)

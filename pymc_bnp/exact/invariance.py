@@ -78,7 +78,7 @@ def check_invariance(
     random_seed : int or Generator, optional
     """
     model = pm.modelcontext(model)
-    draws, steps = whole_number("draws", draws, 100), whole_number("steps", steps)
+    draws, steps = whole_number("draws", draws, 100, 10_000_000), whole_number("steps", steps)
     tune, level = whole_number("tune", tune, 0), positive_number("level", level, 1)
     methods = step if isinstance(step, list | tuple) else [step]
     if not methods or any(isinstance(m, type) or not hasattr(m, "setup_chain") for m in methods):

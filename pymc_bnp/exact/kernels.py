@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from pymc_bnp.arguments import one_of
+from pymc_bnp.arrays import float_array
 
 _RULES = {"metropolis": lambda log_ratio: np.exp(np.minimum(log_ratio, 0)), "barker": expit}
 _MAX_STATES = 2**13
@@ -116,7 +117,7 @@ def asymptotic_variance(
     """
     kernel = _kernel("kernel", kernel)
     possible = np.ones(len(kernel), bool) if target is None else _invariant(kernel, target) > 0
-    values = np.asarray(values, float)
+    values = float_array("values", values)
     if values.shape != (len(kernel),) or not np.isfinite(values).all():
         raise ValueError(f"values must be {len(kernel)} finite numbers, one for each state")
     kernel, values = kernel[np.ix_(possible, possible)], values[possible]
@@ -140,11 +141,13 @@ def _own_rule(rule: Callable[[float], float], ratios: np.ndarray) -> np.ndarray:
 
 
 def _kernel(name: str, matrix: ArrayLike) -> np.ndarray:
+    if not hasattr(matrix, "shape"):
+        matrix = float_array(name, matrix)
     shape = np.shape(matrix)
     if len(shape) != 2 or shape[0] != shape[1] or not 0 < shape[0] <= _MAX_STATES:
         raise ValueError(f"{name} must be square, on 1 to {_MAX_STATES:,} states, got {shape}")
     dense = sparse.coo_array(matrix).toarray() if sparse.issparse(matrix) else matrix
-    kernel = np.asarray(dense, float)
+    kernel = float_array(name, dense)
     valid = (kernel >= -1e-12).all(axis=1) & (np.abs(kernel.sum(axis=1) - 1) < 1e-6)
     if not valid.all():
         raise ValueError(f"Row {np.argmin(valid)} of {name} must be non-negative and sum to 1")
@@ -152,7 +155,7 @@ def _kernel(name: str, matrix: ArrayLike) -> np.ndarray:
 
 
 def _target(weights: ArrayLike, states: int) -> np.ndarray:
-    target = np.asarray(weights, float)
+    target = float_array("target", weights)
     if target.shape != (states,):
         raise ValueError(f"target must have shape ({states},), got {target.shape}")
     if not (np.isfinite(target).all() and target.min() >= 0 and target.max() > 0):

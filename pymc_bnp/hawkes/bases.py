@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pymc_bnp.arguments import positive_number, whole_number
+from pymc_bnp.arrays import float_array
 
 MAX_LAGS = 100_000
 MAX_FUNCTIONS = 500
@@ -87,7 +88,7 @@ def identity_basis(lags: int) -> np.ndarray:
 
 def normalised_basis(basis: Any) -> np.ndarray:
     """Check a basis and return a copy whose columns sum to 1."""
-    values = np.asarray(basis, dtype=float)
+    values = float_array("basis", basis)
     values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2 or not values.size:
         raise ValueError(f"basis must have shape (lags, functions), got {values.shape}")

@@ -6,6 +6,7 @@ from scipy.special import digamma, entr, expit, gammaln, softmax
 from pymc_bnp.hawkes.blocks import sweep_labels
 from pymc_bnp.hawkes.conjugate import log_gamma, totals
 from pymc_bnp.hawkes.history import bin_starts, exposure_by_lag, score_events
+from pymc_bnp.interrupts import uninterrupted
 
 # The spike shrinks a weight so hard that an edge which falls into it early never grows. So edges
 # stay undecided for this many passes.
@@ -149,6 +150,7 @@ class NetworkField:
             total += (self.members * logs + entr(self.members)).sum()
         return total - (self._gap if "density" in self.given else 0)
 
+    @uninterrupted()
     def regroup(self, rng: np.random.Generator) -> None:
         """Try labels found by sampling, since the updates alone never leave a poor grouping."""
         old, best = self.members, self.bound()

@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from pymc_bnp.arguments import one_of, positive_number, whole_number
+from pymc_bnp.arrays import float_array
 from pymc_bnp.distributions.discrete_hawkes import DiscreteHawkes
 from pymc_bnp.hawkes.bases import normalised_basis
 from pymc_bnp.hawkes.counts import read_counts
@@ -195,7 +196,10 @@ class _Parts:
         if not isinstance(op, RandomVariable | pm.SymbolicRandomVariable) or (
             value in self.model.basic_RVs
         ):
-            value = value if isinstance(value, Variable) else np.array(value, dtype=float)
+            if not isinstance(value, Variable):
+                value = float_array(part, value)
+                if not np.isfinite(value).all():
+                    raise ValueError(f"{part} must be finite")
             self.record(part, value, dims)
             return value
         shape = tuple(self.lengths[dim] for dim in dims)

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 
 from pymc_bnp.arguments import positive_number
+from pymc_bnp.arrays import float_array
 from pymc_bnp.plots.canvas import axes_or_new
 
 
 def _atoms(weights: Any, locations: Any) -> tuple[np.ndarray, np.ndarray]:
-    weights = np.asarray(weights, dtype=float)
+    weights = float_array("weights", weights)
     if not (weights.ndim and weights.size and np.all((weights >= 0) & (weights < np.inf))):
         raise ValueError("weights must be an array of finite values, none of them negative")
     if locations is None:
         locations = np.broadcast_to(np.arange(1, weights.shape[-1] + 1), weights.shape)
-    locations = np.asarray(locations, dtype=float)
+    locations = float_array("locations", locations)
+    if not np.isfinite(locations).all():
+        raise ValueError("locations must be finite")
     if locations.shape not in (weights.shape, (*weights.shape, 2)):
         raise ValueError(f"locations of shape {locations.shape} do not fit weights {weights.shape}")
     return weights, locations

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
@@ -10,6 +11,8 @@ from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import whole_number
 
+_MOST_VALUES = 1_000_000_000
+
 
 def _locations(weights: Variable, base: Variable) -> Variable:
     """Return independent copies of `base`, one for each weight."""
@@ -17,6 +20,8 @@ def _locations(weights: Variable, base: Variable) -> Variable:
         if not isinstance(dist, Variable) or not hasattr(getattr(dist.owner, "op", 0), "ndim_supp"):
             raise TypeError(f"{name} must be a distribution made by .dist(), got {dist!r}")
         check_dist_not_registered(dist)
+    if weights.ndim == 0:
+        raise ValueError("weights must have an axis of atoms, got a scalar distribution")
     return change_dist_size(base, tuple(weights.shape), expand=True)
 
 
@@ -60,8 +65,10 @@ def draw_atoms(
     xarray.Dataset
         `weights` and `locations`, with dimensions `draw` and `atom`.
     """
-    draws = whole_number("draws", draws)
-    values = pm.draw([weights, _locations(weights, base)], draws, random_seed=random_seed)
+    locations = _locations(weights, base)
+    each = int(np.prod([length or 1 for length in weights.type.shape]))
+    draws = whole_number("draws", draws, maximum=max(1, _MOST_VALUES // each))
+    values = pm.draw([weights, locations], draws, random_seed=random_seed)
     sizes, places = (value[None] if draws == 1 else value for value in values)
     dims = ["draw", *(f"batch_{axis}" for axis in range(weights.ndim - 1)), "atom"]
     own = [f"location_{axis}" for axis in range(base.ndim)]

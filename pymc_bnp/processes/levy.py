@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.integrate import quad_vec
 
+from pymc_bnp.arrays import float_array
 from pymc_bnp.processes import arithmetic as ar
 
 _NODES, _WEIGHTS = ar.gauss_legendre(28)
@@ -56,8 +57,8 @@ class LevyMeasure(ABC):
     def __init__(self, alpha: Any, discount: Any, scale: Any) -> None:
         symbolic = ar.is_symbolic(alpha, discount, scale)
         self.alpha, self.discount, self._scale = (
-            value if symbolic else np.asarray(value, dtype=float)
-            for value in (alpha, discount, scale)
+            value if symbolic else float_array(name, value)
+            for name, value in (("alpha", alpha), ("discount", discount), (self._scale_name, scale))
         )
         if not symbolic:
             for rule, holds in self._conditions().items():

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.builders import SymbolicOp
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
 from pymc_bnp import internals
+from pymc_bnp.arrays import float_tensor
 
 FLOOR = 1e-290
 
@@ -88,7 +89,11 @@ def normalize(weights: Any) -> Variable:
     weights : tensor
         Positive weights, with the atoms on the last axis.
     """
-    weights = pt.as_tensor_variable(weights)
+    weights = float_tensor("weights", weights)
     if weights.ndim == 0:
         raise ValueError("weights must have an axis of atoms, got a scalar")
+    if isinstance(weights, Constant):
+        valid = (weights.data >= 0) & (weights.data < np.inf)
+        if not (valid.all() and weights.data.any(axis=-1).all()):
+            raise ValueError("weights must be finite, not negative, and not all zero")
     return to_weights(pt.special.log_softmax(pt.log(weights), axis=-1), bounded=False)

@@ -7,16 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pytensor.graph.basic import Variable
 
-
-def _numbers(name: str, values: Any) -> np.ndarray:
-    try:
-        if np.asarray(values).dtype.kind in "mM":
-            raise TypeError
-        return np.array(np.ma.filled(values, np.nan) if np.ma.is_masked(values) else values, float)
-    except (TypeError, ValueError):
-        raise TypeError(
-            f"{name} must be a regular array of numbers; convert dates to days or years first"
-        ) from None
+from pymc_bnp.arrays import float_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +20,7 @@ class Window:
     @classmethod
     def parse(cls, window: Any) -> Self:
         """Read `(low, high)`, or one such pair for each dimension."""
-        bounds = _numbers("window", window)
+        bounds = float_array("window", window)
         if bounds.ndim not in (1, 2) or bounds.shape[-1] != 2 or not bounds.size:
             raise ValueError(f"window must be (low, high) or a list of such pairs, got {window!r}")
         lower, upper = bounds[..., 0], bounds[..., 1]
@@ -61,7 +52,7 @@ class Window:
         """Return a checked copy of a list of points. Tensors pass unchecked."""
         if isinstance(values, Variable):
             return values
-        points = _numbers(name, values)
+        points = float_array(name, values)
         if not points.size or (self.lower.size == 1 and points.shape[1:] in ((), (1,))):
             points = points.reshape(-1, *self.shape)
         if points.ndim == 0 or points.shape[1:] != self.shape:
@@ -79,7 +70,7 @@ class Window:
 
 def values_at(name: str, function: Callable[..., Any] | float, points: np.ndarray) -> np.ndarray:
     """Return a constant, or a vectorised function, at each point."""
-    values = np.asarray(function(points) if callable(function) else function, dtype=float)
+    values = float_array(name, function(points) if callable(function) else function)
     if values.shape not in ((), (len(points),)):
         raise ValueError(f"{name} must give one value a point, got shape {values.shape}")
     return np.broadcast_to(values, len(points))

@@ -11,6 +11,7 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from scipy.special import expit, log_expit
 
 from pymc_bnp.arguments import one_of, positive_number, whole_number
+from pymc_bnp.arrays import float_array
 
 
 class Barker(BlockedStep):
@@ -71,7 +72,7 @@ class Barker(BlockedStep):
             raise ValueError("Barker needs at least one continuous variable")
         point = model.initial_point() if initial_point is None else initial_point
         size = sum(np.size(point[value.name]) for value in self.vars)
-        self.scale = np.array(scale, float)
+        self.scale = float_array("scale", scale)
         if self.scale.shape not in ((), (size,)) or not all(
             0 < cell < np.inf for cell in self.scale.flat
         ):

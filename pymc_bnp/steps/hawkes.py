@@ -17,6 +17,7 @@ from pymc_bnp.hawkes.conjugate import log_gamma, totals
 from pymc_bnp.hawkes.edges import EdgeIndex, index_edges
 from pymc_bnp.hawkes.structure import Structure, find_structures, why_not
 from pymc_bnp.hawkes.sweep import sweep_edges
+from pymc_bnp.interrupts import uninterrupted
 
 # A sweep of the labels is cheap beside one of the events, and merged blocks part only slowly.
 _LABEL_SWEEPS = 5
@@ -83,6 +84,7 @@ class HawkesGibbs(BlockedStep):
         for process in self._processes:
             process.prepare(point)
 
+    @uninterrupted()
     def step(self, point: dict) -> tuple[dict, list[dict]]:
         point, edges, flips = dict(point), 0, 0
         for process in self._processes:
@@ -119,6 +121,7 @@ class _Process:
         self.transformed = {role for role, item in sampled.items() if model.rvs_to_transforms[item]}
         self._indexed: tuple[np.ndarray, np.ndarray, EdgeIndex] | None = None
 
+    @uninterrupted()
     def prepare(self, point: dict) -> None:
         given = self.conditions(point)
         self._sweep_events(given, np.random.default_rng(0))
@@ -127,6 +130,7 @@ class _Process:
         """Replace this process's entries of `point`; return the numbers of edges and of flips."""
         given = self.conditions(point)
         index, before, present, orphans, children = self._sweep_events(given, rng)
+        _check_background(given, index, orphans)
         new = {}
         if "adjacency" in given:
             new["adjacency"] = totals(given["adjacency_at"], present, given["adjacency"])
@@ -166,9 +170,10 @@ class _Process:
         base, slab = given["base_scale"][cells], given["edge_scale"]
         if "background" in given:
             base = base * given["background"].ravel()[given["background_at"][cells]]
+        # A Gamma weight that has underflowed to zero is still present, and still has exposure.
+        before = slab > 0
         if "weights" in given:
             slab = slab * given["weights"].ravel()[given["weights_at"]]
-        before = slab > 0
         if "adjacency" in given:
             before = given["adjacency"].ravel()[given["adjacency_at"]] != 0
         log_odds = np.where(before, np.inf, -np.inf)
@@ -208,6 +213,22 @@ class _Process:
 
 def _cells(given: dict, index: EdgeIndex) -> tuple:
     return index.bins if len(given["base_scale"]) > 1 else 0, index.targets
+
+
+def _check_background(given: dict, index: EdgeIndex, orphans: np.ndarray) -> None:
+    """Refuse a state of zero density: without NUTS, `pm.sample` checks no starting point."""
+    scale = given["base_scale"]
+    if scale.min() > 0:
+        return
+    if not scale.min() >= 0:
+        raise ValueError("background must not be negative or NaN")
+    unexplained = (orphans > 0) & (scale[_cells(given, index)] == 0)
+    if unexplained.any():
+        cell = unexplained.argmax()
+        raise ValueError(
+            f"the event in bin {index.bins[cell]} of node {index.targets[cell]} has zero rate: "
+            "the background is zero there, and no earlier event excites it"
+        )
 
 
 def _draw_gamma(

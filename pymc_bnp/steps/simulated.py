@@ -181,6 +181,8 @@ class SimulatedMetropolis(BlockedStep):
         """
         replicates, rng = whole_number("replicates", replicates), np.random.default_rng(random_seed)
         is_trace = hasattr(at, "posterior")
+        if not is_trace and not hasattr(at, "keys"):
+            raise TypeError(f"at must be a trace or a dict of values, got {at!r}")
         source = at.posterior if is_trace else at
         if missing := [name for name in self._names if name not in source]:
             raise ValueError(f"at has no value for {missing}")
