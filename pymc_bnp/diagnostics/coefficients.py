@@ -8,6 +8,7 @@ import xarray as xr
 from scipy import sparse
 
 from pymc_bnp.diagnostics.regression_draws import (
+    IMPOSSIBLE,
     SelectionDraws,
     choose,
     evaluate_draws,
@@ -15,6 +16,7 @@ from pymc_bnp.diagnostics.regression_draws import (
     posterior_of,
 )
 from pymc_bnp.distributions.spike_slab import predictor_labels, spike_slab_variables
+from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.regression.data import column_labels, read_matrix
 from pymc_bnp.regression.lasso_structure import find_lassos
 from pymc_bnp.regression.marginal import design_of, draw_parameters
@@ -28,8 +30,9 @@ def _draw(draws: SelectionDraws, rng: np.random.Generator) -> tuple[np.ndarray, 
     for bits, X, y, _, scale, slab in draws.each(*draws.given):
         design = design_of(X, draws.members(bits), np.array(scale), bool(slab))
         if design.singular:
-            raise ValueError("A draw in idata is impossible under this model and its present data")
-        intercept, beta, sigma = draw_parameters(rng, design, np.array(y), scale[0], bool(slab))
+            raise ValueError(IMPOSSIBLE)
+        with uninterrupted():
+            intercept, beta, sigma = draw_parameters(rng, design, np.array(y), scale[0], bool(slab))
         intercepts.append(intercept)
         sigmas.append(sigma)
         values.append(beta)
@@ -111,6 +114,8 @@ def predict_regression(
 
 def _new_rows(X: Any, fitted: pd.Index | None, columns: int) -> np.ndarray:
     X = X.to_pandas() if isinstance(X, xr.DataArray) and column_labels(X) is not None else X
+    if isinstance(X, pd.Series) and columns > 1:
+        raise ValueError("X must have shape (rows, predictors); for one row, use X.iloc[[row]]")
     if isinstance(X, pd.DataFrame) and fitted is not None:
         if missing := [label for label in fitted if label not in X.columns]:
             raise ValueError(

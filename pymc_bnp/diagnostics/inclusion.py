@@ -5,15 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 import pytensor.tensor as pt
 from numba import njit
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from pymc_bnp.diagnostics.regression_draws import SelectionDraws
+from pymc_bnp.diagnostics.regression_draws import IMPOSSIBLE, SelectionDraws
+from pymc_bnp.distributions.ising import ising_names
 from pymc_bnp.local import Target, kernel
 from pymc_bnp.local.known import Interpreter
 from pymc_bnp.regression.models import free_parents, has_finite_support, is_random
+
+# Ops that only move the elements of their first input.
+MOVING = ViewOp | DimShuffle | Reshape | SpecifyShape | Subtensor | AdvancedSubtensor
 
 
 @njit(cache=True)
@@ -34,10 +39,12 @@ def _follow(tensor: Variable, source: Variable, numbers: Variable) -> Variable |
     op, inputs = tensor.owner.op, tensor.owner.inputs
     random = [item for item in inputs if is_random(item)]
     inner = None
-    if len(random) == 1 and isinstance(op, Elemwise | SpecifyShape | Subtensor | AdvancedSubtensor):
+    if len(random) == 1 and isinstance(op, Elemwise | MOVING):
         inner = _follow(random[0], source, numbers)
-    if inner is None or isinstance(op, Elemwise):
-        return inner
+    if inner is None:
+        return None
+    if isinstance(op, Elemwise):
+        return pt.broadcast_arrays(inner, *(item for item in inputs if item is not random[0]))[0]
     return op(inner, *inputs[1:]) if random[0] is inputs[0] else None
 
 
@@ -67,14 +74,14 @@ def conditional_inclusion(draws: SelectionDraws) -> Iterator[tuple[np.ndarray, n
     point = dict(zip(names, next(draws.each(*values)), strict=True))
     target = Target(source, model=model, point=point)
     lower, upper = target.bounds
-    if (upper - lower > 1).any():
+    if (upper - lower > 1).any() and source.name not in ising_names(model):
         yield from plain
         return
     [graph], name = model.replace_rvs_by_values([included]), target.variables[0].name
     for bits, *drawn in draws.each(included, *values):
         point = dict(zip(names, drawn, strict=True))
         if target.refresh(point) == -np.inf:
-            raise ValueError("A draw in idata is impossible under this model and its present data")
+            raise ValueError(IMPOSSIBLE)
         low, high = (
             Interpreter({name: bound.reshape(point[name].shape)})(graph).astype(float)
             for bound in target.bounds

@@ -20,6 +20,8 @@ from pymc_bnp.local.known import Interpreter
 from pymc_bnp.regression.marginal import included_columns
 from pymc_bnp.regression.models import free_parents
 
+IMPOSSIBLE = "A draw in idata is impossible under this model and its present data"
+
 
 def posterior_of(idata: Any) -> xr.Dataset:
     """Return the draws, given a DataTree, its posterior group or a Dataset."""
@@ -36,6 +38,8 @@ def model_or_context(model: Any) -> Any:
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if model is None:
         raise TypeError("The trace does not hold X: call this inside `with model:`, or give model=")
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"model must be a pymc.Model, got {model!r}")
     return model
 
 
@@ -45,7 +49,7 @@ def choose(candidates: dict[str, Any], var_name: str | None, kind: str) -> Any:
         raise ValueError(f"The model has no observed {kind}")
     if var_name is None and len(candidates) == 1:
         return next(iter(candidates.values()))
-    if var_name not in candidates:
+    if not isinstance(var_name, str) or var_name not in candidates:
         raise ValueError(f"var_name must be one of {list(candidates)}, got {var_name!r}")
     return candidates[var_name]
 
@@ -58,6 +62,8 @@ def evaluate_draws(
     if missing := [item.name for item in parents if item.name not in posterior]:
         raise ValueError(f"idata lacks the draws of {missing}; keep them in var_names")
     traces = {v.name: posterior[v.name].transpose("chain", "draw", ...).to_numpy() for v in parents}
+    for variable in parents:
+        _check_trace(variable, traces[variable.name])
     stand_ins = {variable: variable.type(name=variable.name) for variable in parents}
     observed = {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
     graphs = clone_replace(list(tensors), stand_ins | observed, rebuild_strict=False)
@@ -75,6 +81,17 @@ def evaluate_draws(
         ]
 
 
+def _check_trace(variable: Variable, trace: np.ndarray) -> None:
+    shape, declared = trace.shape[2:], variable.type.shape
+    pairs = zip(declared, shape, strict=False)
+    if len(shape) != variable.ndim or any(length not in (None, own) for length, own in pairs):
+        raise ValueError(
+            f"idata is from another model: its {variable.name!r} has the shape {shape}"
+        )
+    if trace.dtype.kind == "f" and np.isnan(trace).any():
+        raise ValueError(f"idata has missing draws of {variable.name!r}")
+
+
 class SelectionDraws:
     """One `SpikeSlabRegression` and a trace of its model."""
 
@@ -84,7 +101,10 @@ class SelectionDraws:
         candidates = {variable.name: variable for variable in spike_slab_variables(self.model)}
         # The bits' name is as natural a way to ask.
         for variable in list(candidates.values()):
-            if var_name is not None and spike_slab_parameters(variable).included.name == var_name:
+            if (
+                isinstance(var_name, str)
+                and spike_slab_parameters(variable).included.name == var_name
+            ):
                 candidates.setdefault(var_name, variable)
         self.variable = choose(candidates, var_name, "SpikeSlabRegression")
         y = pt.as_tensor(self.model.rvs_to_values[self.variable]).astype("float64")
@@ -105,4 +125,6 @@ class SelectionDraws:
 
     def members(self, bits: np.ndarray) -> np.ndarray:
         """Return the columns that are in the model with these bits."""
+        if ((bits != 0) & (bits != 1)).any():
+            raise ValueError(IMPOSSIBLE)
         return included_columns(bits.astype(float), np.array(self.forced), self.columns)

@@ -97,8 +97,8 @@ def summarize_selection(
         table[name] = column
     if table["chain_range"].max() > DISAGREEMENT:
         warnings.warn(
-            f"The chains differ by {table['chain_range'].max():.2f} on the probability of predictor "
-            f"{table['chain_range'].idxmax()}. Sample for longer.",
+            f"The chains differ by {table['chain_range'].max():.2f} on the probability of "
+            f"predictor {table['chain_range'].idxmax()}. Sample for longer.",
             UserWarning,
             stacklevel=2,
         )

@@ -12,12 +12,16 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous
 from pymc.distributions.shape_utils import rv_size_is_none
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.op import RandomVariable
 
 from pymc_bnp.distributions import spike_slab_rule  # noqa: F401  (registers the rule)
 from pymc_bnp.distributions.spike_slab_likelihood import SpikeSlabLogLikelihood
+from pymc_bnp.distributions.spike_slab_start import (
+    is_singular,
+    off_value,
+    start_from_an_allowed_model,
+)
 from pymc_bnp.internals import register_numba_draw
 from pymc_bnp.regression import algebra, marginal
 from pymc_bnp.regression.data import (
@@ -25,10 +29,11 @@ from pymc_bnp.regression.data import (
     column_labels,
     known_value,
     predictor_tensor,
+    refuse_other_column_order,
     shape_of,
 )
 from pymc_bnp.regression.marginal import design_of, draw_parameters, included_columns
-from pymc_bnp.regression.models import free_parents, remember
+from pymc_bnp.regression.models import remember, source_of
 
 
 class SpikeSlabParameters(NamedTuple):
@@ -92,11 +97,20 @@ def predictor_labels(X: Variable, included: Variable | None, model: Any) -> pd.I
     if (labels := column_labels(X)) is not None or model is None:
         return labels
     for variable in (X, included):
-        dims = model.named_vars_to_dims.get(getattr(variable, "name", None)) or (None,)
-        values = model.coords.get(dims[-1])
-        if values is not None and shape_of(X)[1] in (None, len(values)):
-            return pd.Index(values, name=dims[-1], tupleize_cols=False)
+        labels = _coordinates(variable, model)
+        if labels is not None and shape_of(X)[1] in (None, len(labels)):
+            return labels
     return None
+
+
+def _coordinates(variable: Variable | None, model: Any) -> pd.Index | None:
+    """Return the labels along a variable's last axis, if it has any."""
+    if variable is None or model is None:
+        return None
+    names = model.named_vars_to_dims
+    dims = names.get(variable.name) or names.get(source_of(variable).name) or (None,)
+    values = model.coords.get(dims[-1])
+    return None if values is None else pd.Index(values, name=dims[-1], tupleize_cols=False)
 
 
 class SpikeSlabRegression(Continuous):
@@ -130,10 +144,11 @@ class SpikeSlabRegression(Continuous):
     -----
     The prior of the intercept and the noise is improper, so there is no prior predictive law.
     Draws of an observed variable are replicates from the posterior given the bits and the
-    observed response. Other draws set the intercept to 0 and sigma to 1.
+    response given as `observed`. Other draws set the intercept to 0 and sigma to 1, even if
+    `pm.observe` adds a response later; `predict_regression` serves such a model.
 
     If the model with every predictor is singular or saturated, bits that might start there and
-    have no `initval` are set to start at zero.
+    have no `initval` are set to start at the empty model.
 
     Examples
     --------
@@ -154,13 +169,19 @@ class SpikeSlabRegression(Continuous):
         tensor = predictor_tensor(X)
         if observed is not None:
             observed = checked_response(observed, X, "observed")
+            if isinstance(included, Variable) and included.ndim > 1:
+                raise ValueError(
+                    f"included must be a vector, got {included.ndim} axes. Flatten a grid of "
+                    "predictors with included.ravel()."
+                )
         variable = super().__new__(
             cls, name, tensor, included, *args, observed=observed, _response=observed, **kwargs
         )
         model = pm.modelcontext(None)
         remember(model)
         if observed is not None:
-            _start_from_an_allowed_model(spike_slab_parameters(variable), model)
+            given = spike_slab_parameters(variable)
+            start_from_an_allowed_model(given.included, given.X, bool(given.slab.data), model)
         return variable
 
     @classmethod
@@ -175,12 +196,19 @@ class SpikeSlabRegression(Continuous):
         _response: Any = None,
         **kwargs: Any,
     ) -> Variable:
+        # PyTensor would drop a misspelt option without a word.
+        if unknown := sorted(set(kwargs) - {"shape", "size", "rng", "return_next_rng"}):
+            raise TypeError(f"SpikeSlabRegression has no argument {unknown[0]!r}")
         X = predictor_tensor(X)
         columns, slab = shape_of(X)[1], slab_scale is not None
+        model = pm.Model.get_context(error_if_none=False)
+        included = _bits(included, column_labels(X))
+        refuse_other_column_order(_coordinates(included, model), column_labels(X), "included")
+        labels = predictor_labels(X, included, model)
         if slab and g is not None:
             raise ValueError("Give g or slab_scale, not both")
         if slab:
-            scale = _positive("slab_scale", _in_order(slab_scale, column_labels(X)), 1)
+            scale = _positive("slab_scale", _in_order("slab_scale", slab_scale, labels), 1)
             if columns and scale.type.shape[0] not in (None, 1, columns):
                 raise ValueError(
                     f"slab_scale has {scale.type.shape[0]} elements, and X has {columns} columns"
@@ -188,15 +216,13 @@ class SpikeSlabRegression(Continuous):
         else:
             scale = _positive("g", X.shape[0] if g is None else g, 0)
 
-        included = _bits(included)
-        model = pm.Model.get_context(error_if_none=False)
-        forced = _forced_columns(forced, predictor_labels(X, included, model), columns)
+        forced = _forced_columns(forced, labels, columns)
         if columns and included.type.shape[-1] not in (None, columns, columns - forced.size):
             raise ValueError(
                 f"included has {included.type.shape[-1]} elements, and X has {columns} columns"
                 + f", {forced.size} of them forced" * bool(forced.size)
             )
-        if not slab and forced.size and _is_singular(X, forced):
+        if not slab and forced.size and is_singular(X, forced):
             raise ValueError(
                 "The forced columns are constant, collinear or as many as the rows, which the "
                 "g-prior forbids. The intercept needs no column; slab_scale allows any columns."
@@ -217,18 +243,35 @@ class SpikeSlabRegression(Continuous):
         return check_parameters(density(*given), given.scale > 0, msg="g > 0, slab_scale > 0")
 
 
-def _bits(included: Any) -> Variable:
-    tensor = pt.as_tensor(included)
+def _bits(included: Any, labels: pd.Index | None) -> Variable:
+    if isinstance(included, pd.Series) and labels is not None and len(included) == len(labels):
+        included = _in_order("included", included, labels)
+    try:
+        tensor = pt.as_tensor(included)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        raise TypeError(f"included must be a variable or an array, got {included!r}") from error
     if tensor.ndim == 0:
         raise ValueError("included must be a vector: give its prior shape=X.shape[1], or dims")
     if isinstance(tensor, Constant) and not np.isin(tensor.data, (0, 1)).all():
         raise ValueError("included must hold only 0 and 1")
+    source = source_of(tensor)
+    is_variable = isinstance(source.owner and source.owner.op, RandomVariable)
+    if is_variable and source.dtype.startswith("float"):
+        raise ValueError("included must hold 0 and 1, not probabilities: give it a Bernoulli prior")
+    if off_value(source):
+        raise ValueError("included must hold 0 and 1, not spins: use coding='binary', or spins > 0")
     return tensor
 
 
-def _in_order(scale: Any, labels: pd.Index | None) -> Any:
-    named = isinstance(scale, pd.Series) and labels is not None and labels.isin(scale.index).all()
-    return scale[labels] if named else scale
+def _in_order(name: str, values: Any, labels: pd.Index | None) -> Any:
+    """Put a Series that is indexed by the columns' names in their order."""
+    if not isinstance(values, pd.Series) or labels is None:
+        return values
+    if (found := labels.isin(values.index)).all():
+        return values.loc[labels]
+    if not isinstance(values.index, pd.RangeIndex):
+        raise ValueError(f"The index of {name} lacks the column {labels[~found][0]!r}")
+    return values
 
 
 def _positive(name: str, value: Any, most_axes: int) -> Variable:
@@ -246,7 +289,10 @@ def _positive(name: str, value: Any, most_axes: int) -> Variable:
 
 def _forced_columns(forced: Any, labels: pd.Index | None, columns: int | None) -> np.ndarray:
     """Return sorted positions. A whole number is a name if a column has that name."""
-    forced = _in_order(forced, labels)
+    if isinstance(forced, pd.Series) and forced.dtype.kind == "b":
+        forced = _in_order("forced", forced, labels)
+    elif hasattr(forced, "__array__"):
+        forced = np.asarray(forced).tolist()
     items = (
         [] if forced is None else list(forced) if pd.api.types.is_list_like(forced) else [forced]
     )
@@ -254,49 +300,14 @@ def _forced_columns(forced: Any, labels: pd.Index | None, columns: int | None) -
         if columns not in (None, len(items)):
             raise ValueError(f"forced is a mask of {len(items)}, and X has {columns} columns")
         return np.flatnonzero(items)
-    positions = set()
+    positions = []
     for item in items:
-        if labels is not None and item in labels:
-            positions.add(labels.get_loc(item))
+        if labels is not None and pd.api.types.is_hashable(item) and item in labels:
+            positions.append(labels.get_loc(item))
         elif isinstance(item, Integral) and 0 <= int(item) < (columns or np.inf):
-            positions.add(int(item))
+            positions.append(int(item))
         else:
             raise ValueError(f"forced: {item!r} is not the name or the position of a column of X")
+    if len(set(positions)) < len(positions):
+        raise ValueError("forced names a column twice. A mask must hold True and False")
     return np.array(sorted(positions), dtype=np.int64)
-
-
-def _is_singular(X: Variable, numbers: np.ndarray) -> bool:
-    values = known_value(X)
-    if values is None:
-        return False
-    if numbers.size >= len(values):
-        return True
-    return design_of(np.ascontiguousarray(values), numbers, np.ones(1), False).singular
-
-
-def _start_from_an_allowed_model(given: SpikeSlabParameters, model: Any) -> None:
-    """PyMC starts a Bernoulli variable at 1 from p = 0.5 up, which here can be impossible."""
-    rows, columns = shape_of(given.X)
-    parents = free_parents([given.included], model)
-    bits = [
-        variable
-        for variable in parents
-        if variable is given.included or isinstance(variable.owner.op, pm.Bernoulli.rv_type)
-        if variable.dtype.startswith("int") and model.rvs_to_initial_values[variable] is None
-        if not _starts_empty(variable)
-    ]
-    if not bits or rows is None or columns is None:
-        return
-    # `pm.do` refuses a model with initial values, so set them only where they are needed.
-    slab = bool(given.slab.data)
-    if columns >= rows - 1 or (not slab and _is_singular(given.X, np.arange(columns))):
-        for variable in bits:
-            model.set_initval(variable, np.zeros(variable.shape.eval(mode="FAST_COMPILE"), int))
-
-
-def _starts_empty(variable: Variable) -> bool:
-    if not isinstance(variable.owner.op, pm.Bernoulli.rv_type):
-        return False
-    [chance] = variable.owner.op.dist_params(variable.owner)
-    fixed = all(isinstance(item, Constant) for item in ancestors([chance]) if item.owner is None)
-    return fixed and bool(np.all(chance.eval(mode="FAST_COMPILE") < 0.5))

@@ -52,7 +52,7 @@ def read_response(y: Any, name: str) -> np.ndarray:
             f"{name} has a missing or infinite value (NaN or inf) in row {finite.argmin()}. "
             "Drop that row from it and from X."
         )
-    if values.std() <= CONSTANT * np.abs(values).max():
+    if not values.any() or (values / np.abs(values).max()).std() <= CONSTANT:
         raise ValueError(f"{name} is constant, so there is nothing to explain")
     return values
 
@@ -122,13 +122,32 @@ def checked_response(y: Any, X: Any, name: str) -> Any:
 
 
 def _refuse_other_order(y: Any, X: Any, name: str) -> None:
-    if isinstance(y, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame):
-        same_rows = len(X) == len(y) and X.index.isin(y.index).all()
-        if same_rows and not X.index.equals(y.index):
-            raise ValueError(
-                f"X and {name} have the same index in different orders. Align them with "
-                "y.loc[X.index], or pass y.to_numpy() to pair the rows by position."
-            )
+    first, second = _row_labels(X), _row_labels(y)
+    if first is None or second is None or len(first) != len(second):
+        return
+    if first.isin(second).all() and not first.equals(second):
+        raise ValueError(
+            f"X and {name} have the same index in different orders. Align them with "
+            "y.loc[X.index], or pass y.to_numpy() to pair the rows by position."
+        )
+
+
+def _row_labels(data: Any) -> pd.Index | None:
+    if isinstance(data, xr.DataArray) and data.ndim:
+        return data.indexes.get(data.dims[0])
+    return data.index if isinstance(data, pd.Series | pd.DataFrame) else None
+
+
+def refuse_other_column_order(declared: Any, labels: pd.Index | None, name: str) -> None:
+    """Refuse coordinates that name a table's columns in another order, and so would mislabel."""
+    if declared is None or labels is None:
+        return
+    places = labels.to_flat_index().get_indexer(pd.Index(declared, tupleize_cols=False))
+    if (places >= 0).all() and (np.diff(places) < 0).any():
+        raise ValueError(
+            f"The coordinates of {name} name the columns of X in another order. "
+            "Take them from X.columns, or reorder the columns."
+        )
 
 
 def shape_of(variable: Variable) -> tuple:

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.regression.lasso_sweep import Centred, lasso_sweeps
 
 SEARCH_ROUNDS, AVERAGED_ROUNDS = 30, 20
@@ -30,7 +31,8 @@ def best_penalty(X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> floa
         # The first sweeps let the coefficients follow the new penalty.
         for count, score in ((sweeps // 10 + 1, np.zeros(0)), (sweeps, np.zeros(2))):
             lam = math.exp(path[-1])
-            sigma = lasso_sweeps(rng, data, beta, sigma, lam, 0.0, 0.0, count, score)[1]
+            with uninterrupted():
+                sigma = lasso_sweeps(rng, data, beta, sigma, lam, 0.0, 0.0, count, score)[1]
         freedom, fit = np.maximum(score, 1e-300)
         move = (math.log(freedom) - math.log(fit)) / 2
         # Lengthen the steps while they agree, to cross a flat likelihood.

@@ -17,12 +17,15 @@ from pymc_bnp.regression.data import (
     predictor_tensor,
     read_matrix,
     read_response,
+    refuse_other_column_order,
 )
 from pymc_bnp.regression.empirical_bayes import best_penalty
 from pymc_bnp.regression.models import is_random, remember
 
 # The default prior mean of lam^2, over the sum of the columns' variances.
 PRIOR_MEAN = 25.0
+# Sums of squares must stay within the range of floats.
+WIDEST = 1e70
 
 
 def BayesianLasso(
@@ -81,6 +84,9 @@ def BayesianLasso(
         values = read_matrix(values)
         if not np.ptp(values, axis=0).any():
             raise ValueError("Every column of X is constant")
+    for label, data in (("X", values), ("y", response)):
+        if data is not None and not 1 / WIDEST < (spread := np.ptp(data, axis=0).max()) < WIDEST:
+            raise ValueError(f"{label} varies by {spread:.1g}, which floats cannot square: rescale")
     dims = _dimension(model, name, dims, tensor, values)
 
     if lam is None:
@@ -111,11 +117,15 @@ def _dimension(model: Any, name: str, dims: Any, X: Variable, values: Any) -> st
     dims = model.name_for(f"{name}_predictor") if dims is None else dims
     if not isinstance(dims, str):
         raise TypeError(f"dims must be the name of one dimension, got {dims!r}")
-    if dims not in model.coords:
-        model.add_coord(dims, labels, length=X.shape[1].eval() if labels is None else None)
+    if dims not in model.coords and labels is None:
+        model.add_coord(dims, length=X.shape[1] if values is None else values.shape[1])
+    elif dims not in model.coords and labels is not None:
+        # A trace cannot hold tuples as labels.
+        model.add_coord(dims, labels.to_flat_index().map(str) if labels.nlevels > 1 else labels)
     declared = model.coords[dims]
     if declared is not None and values is not None and len(declared) != values.shape[1]:
         raise ValueError(f"dims: {dims!r} has {len(declared)} labels for {values.shape[1]} columns")
+    refuse_other_column_order(declared, labels, f"dims={dims!r}")
     return dims
 
 

@@ -4,10 +4,13 @@ from typing import Any
 from weakref import WeakSet
 
 import numpy as np
+import pytensor.scalar as ps
 from pymc.model import Model
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from pymc_bnp.local.known import Interpreter, roots_of
 from pymc_bnp.local.sites import bounds_of
@@ -35,6 +38,14 @@ def free_parents(tensors: list[Variable], model: Any) -> list[Variable]:
     """Return the free variables from which these tensors are computed."""
     found = set(ancestors(tensors, blockers=model.basic_RVs))
     return [variable for variable in model.free_RVs if variable in found]
+
+
+def source_of(bits: Variable) -> Variable:
+    """Return the variable of which these bits are a copy, cast or reshaped in C order."""
+    copies = ViewOp | Reshape | SpecifyShape | ps.Identity | ps.Cast
+    while bits.owner and isinstance(getattr(bits.owner.op, "scalar_op", bits.owner.op), copies):
+        bits = bits.owner.inputs[0]
+    return bits
 
 
 def is_random(tensor: Variable) -> bool:

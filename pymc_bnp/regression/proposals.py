@@ -134,7 +134,7 @@ def _factor(work: Proposals, members: np.ndarray) -> float:
 
 @jit
 def _solve_panel(work: Proposals, members: np.ndarray, start: int, width: int) -> None:
-    """Fill the scratch rows with what the members leave of each column's variance and covariance."""
+    """Fill the scratch rows with the variances and covariances that the members leave."""
     factor, panel, covariances = work.factor, work.panel, work.covariances[start:]
     pivots, gains, ridges = work.weights[1, start:], work.weights[2, start:], work.ridges[start:]
     for at in range(width):

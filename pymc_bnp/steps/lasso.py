@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from pymc.exceptions import SamplingError
 from pymc.model import modelcontext
 from pymc.step_methods import BlockedStep
 from pymc.step_methods.compound import Competence
@@ -11,6 +12,7 @@ from pymc.util import get_random_generator
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import positive_number, whole_number
+from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local.known import Interpreter, varies
 from pymc_bnp.regression.data import checked_response, read_matrix
 from pymc_bnp.regression.lasso_structure import Lasso, find_lassos
@@ -77,8 +79,9 @@ class LassoGibbs(BlockedStep):
 
     def step(self, point: dict) -> tuple[dict, list[dict]]:
         point = dict(point)
-        for update in self._updates:
-            update.advance(point, self.sweeps, self.rng)
+        with uninterrupted():
+            for update in self._updates:
+                update.advance(point, self.sweeps, self.rng)
         return point, [{}]
 
     @staticmethod
@@ -152,6 +155,11 @@ class _Update:
         intercept, sigma, lam = lasso_sweeps(
             rng, self.data, beta, sigma, lam, shape, rate, count, np.zeros(0)
         )
+        if not np.isfinite(intercept + sigma):
+            raise SamplingError(
+                f"LassoGibbs lost all precision at lam = {lam:.3g}, which is too small for the "
+                "scale and the collinearity of X. Standardise X, or raise lam or its prior."
+            )
         values = beta, math.log(sigma), intercept, 2 * math.log(lam)
         for name, value in zip(self.names, values, strict=False):
             point[name] = np.asarray(value, dtype=point[name].dtype)

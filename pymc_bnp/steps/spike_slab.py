@@ -8,6 +8,7 @@ from pymc.step_methods.compound import Competence
 from pytensor.graph.basic import Variable
 
 from pymc_bnp.arguments import whole_number
+from pymc_bnp.distributions.ising import ising_names
 from pymc_bnp.distributions.spike_slab import spike_slab_parameters, spike_slab_variables
 from pymc_bnp.local.density import value_variables
 from pymc_bnp.local.known import Interpreter
@@ -18,11 +19,13 @@ from pymc_bnp.regression.models import (
     has_finite_support,
     is_random,
     model_of,
+    source_of,
 )
 from pymc_bnp.regression.proposals import Proposals
 from pymc_bnp.steps.bit_swaps import exact_swaps, informed_swaps
 from pymc_bnp.steps.discrete_gibbs import gibbs_sweeps
 from pymc_bnp.steps.local_step import MAX_SWEEPS, LocalStep, Variables
+from pymc_bnp.steps.swaps import is_permutation
 
 # By default the sweeps of a draw visit about this many sites, which hides PyMC's cost of a draw.
 VISITS, MOST_SWEEPS = 10_000, 10
@@ -51,10 +54,10 @@ class SpikeSlabGibbs(LocalStep):
 
     Notes
     -----
-    Swaps are informed where a variable is itself the `included` of a regression on fixed data:
-    the likelihood of all replacements is estimated in vector loops, Metropolis's rule corrects the
-    choice, and a move may also add or drop a predictor. Otherwise a swap prices each replacement
-    exactly, and costs as much as a sweep.
+    Swaps are informed where a variable, flattened or not, is the `included` of a regression on
+    fixed data: the likelihood of all replacements is estimated in vector loops, Metropolis's rule
+    corrects the choice, and a move may also add or drop a predictor. Otherwise a swap prices each
+    replacement exactly, and costs as much as a sweep.
 
     `bnp_acceptance` is the share of single-bit visits that changed the bit. `bnp_moves` also counts
     the bits that swaps changed.
@@ -75,6 +78,7 @@ class SpikeSlabGibbs(LocalStep):
         self.swaps = None if swaps is None else whole_number("swaps", swaps, 0, MAX_SWEEPS)
         self._chooses_sweeps = sweeps is None
         model = pm.modelcontext(model)
+        self._ising_names = ising_names(model)
         chosen = [model.values_to_rvs[value] for value in value_variables(vars, model)]
         self._regressions = [
             _Regression(variable, model)
@@ -89,6 +93,9 @@ class SpikeSlabGibbs(LocalStep):
         if self._chooses_sweeps:
             self.sweeps = int(np.clip(VISITS // max(1, self.target.size), 1, MOST_SWEEPS))
         self._sites = self.target.site_numbers()
+        self._is_ising = np.zeros(self.target.size, bool)
+        for name in self._ising_names & set(self._sites):
+            self._is_ising[self._sites[name]] = True
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
         self._point = point
@@ -111,9 +118,8 @@ class SpikeSlabGibbs(LocalStep):
                 count = (self.swaps or count) if sweeps else 0
                 moves += informed_swaps(handle, work, shrinkage, site_of, count, self.rng)
             if exact and self.swaps != 0:
-                moves += exact_swaps(
-                    handle, (self.swaps or FEWEST_SWAPS) if sweeps else 0, self.rng
-                )
+                count = (self.swaps or FEWEST_SWAPS) if sweeps else 0
+                moves += exact_swaps(handle, (upper - lower == 1) | self._is_ising, count, self.rng)
         return flips + moves, flips / max(1, sweeps * self.target.size)
 
     @staticmethod
@@ -122,7 +128,7 @@ class SpikeSlabGibbs(LocalStep):
         regressions = [] if model is None else spike_slab_variables(model)
         included = [spike_slab_parameters(item).included for item in regressions]
         ours = included and var in free_parents(included, model) and has_finite_support(var)
-        return Competence.IDEAL if ours else Competence.INCOMPATIBLE
+        return Competence.IDEAL if ours and not is_permutation(var) else Competence.INCOMPATIBLE
 
 
 class _Regression:
@@ -132,7 +138,7 @@ class _Regression:
     def suits(variable: Variable, chosen: list[Variable], model: pm.Model) -> bool:
         given, y = spike_slab_parameters(variable), model.rvs_to_values[variable]
         return (
-            given.included in chosen
+            source_of(given.included) in chosen
             and variable.ndim == y.ndim == 1
             and not (is_random(given.X) or is_random(y))
             and not set(free_parents([given.scale], model)) & set(chosen)
@@ -140,7 +146,7 @@ class _Regression:
 
     def __init__(self, variable: Variable, model: pm.Model) -> None:
         given = spike_slab_parameters(variable)
-        self.name = model.rvs_to_values[given.included].name
+        self.name = model.rvs_to_values[source_of(given.included)].name
         self.watch = DataWatch([given.X, model.rvs_to_values[variable], given.forced, given.slab])
         [self.scale] = model.replace_rvs_by_values([given.scale])
 
@@ -148,7 +154,7 @@ class _Regression:
         if (data := self.watch.changed()) is not None:
             X, y, self.forced, self.slab = data
             self.work = Proposals.of(np.ascontiguousarray(X), y)
-        numbers, site_of = sites[self.name], np.full(self.work.lengths.size, -1)
+        numbers, site_of = sites[self.name].ravel(), np.full(self.work.lengths.size, -1)
         columns = columns_of_bits(numbers.size, np.array(self.forced), site_of.size)
         site_of[columns[columns >= 0]] = numbers[columns >= 0]
         shrinkage = self.work.set_prior(Interpreter(point)(self.scale), bool(self.slab))

@@ -98,7 +98,7 @@ def test_values_outside_the_support():
 @pytest.mark.parametrize(
     "form",
     [np.ndarray.tolist, np.asfortranarray, sparse.csr_array, xr.DataArray, pt.as_tensor]
-    + [lambda X: pd.DataFrame(X).astype(kind) for kind in ("Float64", object)],
+    + [lambda X, kind=kind: pd.DataFrame(X).astype(kind) for kind in ("Float64", object)],
 )
 def test_forms_of_data(form):
     with pm.Model() as model:

@@ -20,7 +20,7 @@ def test_the_engine_uses_the_rule_and_agrees_with_pymc(slab):
 @pytest.mark.parametrize("slab", [False, True])
 @pytest.mark.parametrize(("rows", "columns", "most"), [(12, 300, 20), (40, 30, 30)])
 def test_every_path_prices_as_the_dense_integral(slab, rows, columns, most, monkeypatch):
-    """The model grows and shrinks, through full caches, singular models and more columns than rows."""
+    """The model grows and shrinks, through full caches and singular and wide models."""
     monkeypatch.setattr(rule, "GRAM_ROWS", 10)
     rng = np.random.default_rng(0)
     X, y = oracle.data(rows, columns)

@@ -37,7 +37,7 @@ def test_spreads_are_inverse_gaussian(size):
 
 
 def importance_moments(X, y, shape, rate, rng, draws=400_000):
-    """Weigh prior draws of lam and beta / sigma, with sigma and the intercept integrated on a grid."""
+    """Weigh prior draws of lam and beta / sigma, with sigma integrated on a grid."""
     lam = np.sqrt(rng.gamma(shape, 1 / rate, draws))
     ratio = rng.laplace(size=(draws, X.shape[1])) / lam[:, None]
     fitted, centred = ratio @ (X - X.mean(axis=0)).T, y - y.mean()
