@@ -13,6 +13,7 @@ from pymc_bnp.arguments import whole_number
 from pymc_bnp.diagnostics.feature_draws import PROCESS, FeatureDraws
 from pymc_bnp.distributions.linear_gaussian import read_rows
 from pymc_bnp.features.predictive import Predictor, score_by_annealing, score_exactly
+from pymc_bnp.interrupts import uninterrupted
 
 MOST_ENUMERATED = 12
 # The number of features that a new row brings is summed up to this tail probability.
@@ -163,7 +164,8 @@ def score_features(
         if len(used) <= MOST_ENUMERATED:
             total = np.logaddexp(total, score_exactly(predictor, data))
         else:
-            total = np.logaddexp(total, score_by_annealing(predictor, data, steps, rng))
+            with uninterrupted():
+                total = np.logaddexp(total, score_by_annealing(predictor, data, steps, rng))
     return xr.DataArray(total - np.log(np.prod(source.shape)), {"row": labels}, name="score")
 
 

@@ -102,7 +102,6 @@ class FeatureGibbs(LocalStep):
                     f"vars: {name!r} is not a matrix of rows by features; use DiscreteGibbs for it"
                 )
         self._truncated = [n for n, v in variables.items() if isinstance(v.owner.op, IBPRV)]
-        self._kinds = KINDS
         self._begin_chain(0, math.inf)
         super().__init__(
             vars,
@@ -136,7 +135,7 @@ class FeatureGibbs(LocalStep):
                 self._matrices[name] = _Matrices(sites[..., 0, 0].ravel(), *sites.shape[-2:])
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
-        point, [statistics] = super().step(point)
+        point, [statistics] = super().step(self._search(point) if self.tune else point)
         self._done += 1
         used = {name: point[name].any(axis=-2) for name in self._matrices}
         for name in self._full_draws.keys() & used.keys() if not self.tune else ():
@@ -151,27 +150,31 @@ class FeatureGibbs(LocalStep):
         handle, before = self.target.handle, self.target.values()
         if not sweeps:
             update_rows(handle, 0, 0, np.zeros(1, np.int64), self.rng)
-            move_columns((handle, 0, 0, np.zeros(1, np.int64)), self._kinds, 0, self.rng)
-        current = self._search(before) if self.tune else before
+            move_columns((handle, 0, 0, np.zeros(1, np.int64)), KINDS, 0, self.rng)
         accepted = self._accepted_columns = 0
         for name, matrices in self._matrices.items():
             if self.tune and self._done < self._held_until.get(name, 0):
                 continue
-            sums = current[name].sum(axis=-2, dtype=np.int64).reshape(-1, matrices.columns)
+            sums = before[name].sum(axis=-2, dtype=np.int64).reshape(-1, matrices.columns)
             for first, counts in zip(matrices.firsts, sums, strict=True):
                 matrix = handle, int(first), matrices.rows, np.ascontiguousarray(counts)
                 for _ in range(sweeps):
                     accepted += update_rows(*matrix, self.rng)
                     self._accepted_columns += move_columns(
-                        matrix, self._kinds, self.column_moves, self.rng
+                        matrix, KINDS, self.column_moves, self.rng
                     )
         moves = sum(np.count_nonzero(v != before[name]) for name, v in self.target.values().items())
         return int(moves), min(1.0, accepted / max(1, sweeps * self.target.size))
 
-    def _search(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """If a search is due, load what it finds into the Target; return the Target's values."""
+    def _search(self, point: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """If a search is due, return the point with the matrices that it finds."""
         due = [afresh for share, afresh in SEARCHES if int(share * self._warm_up) == self._done]
-        for name, starter in self._starters.items() if due else ():
+        if not (due and self._starters):
+            return point
+        self.target.refresh(point)
+        self._follow_target()
+        values = self.target.values()
+        for name, starter in self._starters.items():
             if name not in self._matrices or (self._done and not starter.collapsed):
                 continue
             found = starter.propose(values[name], self._warm_up, due[0], self.rng)
@@ -189,9 +192,7 @@ class FeatureGibbs(LocalStep):
                     if not starter.collapsed:
                         self._held_until[name] = min(LONGEST_HOLD, self._warm_up // 4)
                     break
-            else:
-                self._load(values)
-        return values
+        return point | values
 
     def _load(self, values: dict[str, np.ndarray]) -> float:
         sites = np.concatenate([value.ravel() for value in values.values()], dtype=np.int64)

@@ -12,6 +12,8 @@ from pymc_bnp.steps.choice import below
 
 # A row tries one birth or death for every so many columns that no other row has.
 COLUMNS_PER_TRY = 8
+# A fixed number of tries that are all accepted would make the chain periodic.
+SKIPPED_TRIES = 0.1
 
 
 @njit(cache=True)
@@ -39,7 +41,8 @@ def update_rows(
             sizes[shared, held] += 1
         accepted += exchange(handle, start, lists[1], sizes[1], counts, rng)
         for _ in range(-(-(sizes[0, 0] + sizes[0, 1]) // COLUMNS_PER_TRY)):
-            accepted += add_or_drop_singleton(handle, start, lists[0], sizes[0], counts, rng)
+            if rng.random() > SKIPPED_TRIES:
+                accepted += add_or_drop_singleton(handle, start, lists[0], sizes[0], counts, rng)
     return accepted
 
 

@@ -3,23 +3,12 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from tests.benchmarks.workloads import planted_images
+
 
 def observe(shapes, frequencies, rows, noise, rng):
     owned = (rng.random((rows, len(shapes))) < frequencies).astype(int)
     return owned @ shapes + rng.normal(0, noise, (rows, shapes.shape[1])), owned
-
-
-def planted_images(rows, seed=0):
-    """Four disjoint shapes on 6 x 6 pixels, each in half of the images."""
-    shapes = np.zeros((4, 6, 6))
-    shapes[0, :3, 1] = shapes[0, 1, :3] = 1
-    shapes[1, :3, 3:] = 1
-    shapes[1, 1, 4] = 0
-    shapes[2, 3:, :3] = np.tril(np.ones((3, 3)))
-    shapes[3, 3, 3:] = shapes[3, 3:, 4] = 1
-    rng = np.random.default_rng(seed)
-    owned = rng.integers(2, size=(rows, 4))
-    return owned @ shapes.reshape(4, 36) + rng.normal(0, 0.5, (rows, 36)), owned
 
 
 def overlapping(rows, seed=0):
