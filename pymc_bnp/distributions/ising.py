@@ -17,7 +17,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 from pymc_bnp.arguments import one_of, whole_number
 from pymc_bnp.ising.checksum import Checksum, checksum_of
 from pymc_bnp.ising.elimination import NO_ELIMINATION, Elimination, plan_elimination
-from pymc_bnp.ising.graphs import is_grid, read_graph
+from pymc_bnp.ising.graphs import is_grid, own_labels, read_graph
 from pymc_bnp.ising.ops import IsingDraws, IsingMoments
 from pymc_bnp.ising.parameters import check_observed, edge_couplings, in_node_order, node_fields
 from pymc_bnp.local import register_support
@@ -118,7 +118,8 @@ class Ising(Discrete):
     coupling : tensor_like of float
         One number, one for each edge, or a matrix of nodes by nodes. Edges are in the order of
         an edge list; row by row through a matrix's upper triangle; or, in a grid, all those along
-        the first axis, then all along the next, each set in C order.
+        the first axis, then all along the next, each set in C order. Of a matrix that is a
+        tensor, only the upper triangle is read.
     field : tensor_like of float, default 0
         One number, or one for each node. Leading axes are independent configurations.
     coding : {"binary", "spin"}, default "binary"
@@ -155,7 +156,8 @@ class Ising(Discrete):
         model = pm.modelcontext(None)
         dims = convert_dims(kwargs.get("dims"))
         labels = model.coords.get(dims[-1]) if dims and not is_grid(graph) else None
-        observed = kwargs["observed"] = in_node_order(kwargs.get("observed"), labels)
+        labels = own_labels(graph) if labels is None else labels
+        observed = kwargs["observed"] = in_node_order("observed", kwargs.get("observed"), labels)
         coding = one_of("coding", kwargs.get("coding", "binary"), LOWER_VALUES)
         check_observed(observed, coding, LOWER_VALUES[coding])
         stated = {"shape": kwargs.pop("shape", None)}
@@ -199,7 +201,7 @@ class Ising(Discrete):
         general = {key: kwargs.pop(key) for key in ("size", "rng") if key in kwargs}
         if inputs is None:
             known = {} if shape is None else {"shape": _lengths(shape)}
-            *inputs, settings = _inputs(graph, coupling, field, known, None, **kwargs)
+            *inputs, settings = _inputs(graph, coupling, field, known, own_labels(graph), **kwargs)
             inputs, kwargs = [*inputs, settings.constant()], {}
         if shape is not None and general.get("size") is None:
             lengths = tuple(shape) if np.iterable(shape) else (shape,)

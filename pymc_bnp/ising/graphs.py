@@ -44,19 +44,15 @@ def read_graph(
         return _grid([whole_number("each length of the grid", n) for n in graph], periodic)
     if periodic:
         raise ValueError("periodic applies only to a graph given as a grid's shape")
-    if hasattr(graph, "nodes") and hasattr(graph, "edges"):
-        own = list(graph.nodes)
-        if labels is None or set(labels) != set(own):
-            labels = sorted(own) if set(own) == set(range(len(own))) else own
-        number = {label: position for position, label in enumerate(labels)}
+    if _is_networkx(graph):
+        own = own_labels(graph)
+        order = labels if same_labels("graph", own, labels) else own
+        number = {label: position for position, label in enumerate(order)}
         pairs = [(number[edge[0]], number[edge[1]]) for edge in graph.edges]
         return _edge_list(np.array(pairs, dtype=np.int64).reshape(-1, 2), len(own), None)
     if sparse.issparse(graph):
         return _matrix(graph)
-    if isinstance(graph, xr.DataArray) and graph.ndim == 2:
-        graph = graph.to_pandas()
-    if isinstance(graph, pd.DataFrame):
-        graph = aligned_matrix(graph, labels)
+    graph = aligned_matrix("graph", graph, labels)
     try:
         array = np.asarray(list(graph) if isinstance(graph, set | zip) else graph)
     except ValueError:
@@ -78,12 +74,43 @@ def read_graph(
     raise ValueError(f"graph must be {FORMS}, got an array of shape {array.shape}")
 
 
-def aligned_matrix(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
+def _is_networkx(graph: Any) -> bool:
+    return not isinstance(graph, pd.DataFrame) and all(hasattr(graph, a) for a in ("nodes", "adj"))
+
+
+def own_labels(given: Any) -> Any:
+    """Return the labels that a NetworkX graph or a square table gives its nodes, or else None."""
+    if _is_networkx(given):
+        own = list(given.nodes)
+        return sorted(own) if set(own) == set(range(len(own))) else own
+    if isinstance(given, xr.DataArray) and given.ndim == 2:
+        given = given.to_pandas()
+    if not isinstance(given, pd.DataFrame) or not given.index.is_unique:
+        return None
+    # Two unnamed rows may be two edges, among any number of nodes.
+    unnamed = given.shape == (2, 2) and set(given.index) == {0, 1}
+    return list(given.index) if set(given.index) == set(given.columns) and not unnamed else None
+
+
+def same_labels(name: str, own: Any, labels: Any) -> bool:
+    """Whether these are the nodes' labels. Text labels that match only in part are a mistake."""
+    if labels is None:
+        return False
+    found, wanted = set(own), set(labels)
+    if found != wanted and any(isinstance(label, str) for label in found & wanted):
+        raise ValueError(
+            f"{name} and the nodes must have the same labels, but only one has "
+            f"{sorted(map(str, found ^ wanted))[:5]}"
+        )
+    return found == wanted and len(own) == len(found)
+
+
+def aligned_matrix(name: str, given: Any, labels: Any) -> Any:
     """Put a labelled square matrix's rows and columns in one order, that of `labels` if it can."""
-    if frame.index.is_unique and set(frame.index) == set(frame.columns):
-        order = list(labels if labels is not None and set(labels) == set(frame) else frame.index)
-        return frame.loc[order, order]
-    return frame
+    if (own := own_labels(given)) is None:
+        return given
+    order = list(labels if same_labels(name, own, labels) else own)
+    return (given.to_pandas() if isinstance(given, xr.DataArray) else given).loc[order, order]
 
 
 def _grid(lengths: Sequence[int], periodic: bool) -> Graph:

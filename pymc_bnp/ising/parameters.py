@@ -10,19 +10,17 @@ import xarray as xr
 from pytensor.graph.basic import Constant, Variable
 from scipy import sparse
 
-from pymc_bnp.ising.graphs import Graph, aligned_matrix
+from pymc_bnp.ising.graphs import Graph, aligned_matrix, same_labels
 
 
-def in_node_order(given: Any, labels: Any) -> Any:
+def in_node_order(name: str, given: Any, labels: Any) -> Any:
     """Reorder a labelled array whose last axis has the nodes' labels."""
     if labels is None:
         return given
     if isinstance(given, xr.DataArray) and given.ndim in (1, 2):
         given = given.to_pandas()
-    if isinstance(given, pd.Series | pd.DataFrame):
-        own = given.axes[-1]
-        if own.is_unique and set(own) == set(labels):
-            return given.reindex(list(labels), axis=given.ndim - 1)
+    if isinstance(given, pd.Series | pd.DataFrame) and same_labels(name, given.axes[-1], labels):
+        return given.reindex(list(labels), axis=given.ndim - 1)
     return given
 
 
@@ -43,8 +41,7 @@ def _tensor(name: str, given: Any) -> Variable:
 def edge_couplings(given: Any, graph: Graph, labels: Any) -> Variable:
     """Return a vector with an entry for each edge, or one entry for all."""
     nodes, count = math.prod(graph.shape), len(graph.edges)
-    if isinstance(given, pd.DataFrame):
-        given = aligned_matrix(given, labels)
+    given = aligned_matrix("coupling", given, labels)
     if sparse.issparse(given):
         given = _from_matrix(sparse.csr_array(given), graph)
     coupling = _tensor("coupling", given)
@@ -85,7 +82,7 @@ def _from_matrix(matrix: Any, graph: Graph) -> np.ndarray:
 
 def node_fields(given: Any, graph: Graph, labels: Any) -> Variable:
     """Return a tensor that ends in the shape of one configuration."""
-    field = _tensor("field", in_node_order(given, labels))
+    field = _tensor("field", in_node_order("field", given, labels))
     shape, nodes = graph.shape, math.prod(graph.shape)
     if len(shape) > 1 and field.type.shape == (nodes,):
         return field.reshape(shape)

@@ -83,10 +83,12 @@ def exchange(replicas: Replicas, rng: np.random.Generator) -> None:
 
 
 @njit(cache=True)
-def gibbs_scans(handle: int, replicas: Replicas, scans: int, rng: np.random.Generator) -> None:
+def gibbs_scans(
+    handle: int, replicas: Replicas, scans: int, sweeps: int, rng: np.random.Generator
+) -> None:
     for _ in range(scans):
         for rung in range(replicas.ladder.size):
             enter(handle, replicas, rung)
-            gibbs_sweeps(handle, 1, rng)
+            gibbs_sweeps(handle, sweeps, rng)
             leave(handle, replicas, rung)
         exchange(replicas, rng)

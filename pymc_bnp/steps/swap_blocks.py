@@ -6,6 +6,7 @@ from numba import njit
 from pymc_bnp.local import kernel
 from pymc_bnp.local.factors import Factors
 from pymc_bnp.steps.choice import pick, shuffle
+from pymc_bnp.steps.probes import ROUGH
 
 # Proposals see log-ratios cut to this size; the acceptance ratio makes up the difference.
 CUT = 300.0
@@ -38,6 +39,18 @@ def _swap(handle: int, first: int, second: int, keep: bool) -> float:
     one, other = kernel.value_of(handle, first), kernel.value_of(handle, second)
     kernel.commit(handle, first, other)
     change = kernel.finite_change(handle)
+    if abs(change) > ROUGH:
+        # A huge penalty on the state between would swamp the difference of the two ends.
+        kernel.commit(handle, second, one)
+        after = kernel.log_density(handle, True)
+        kernel.commit(handle, second, other)
+        kernel.commit(handle, first, one)
+        change = (after - kernel.log_density(handle, True)) * kernel.inverse_temperature(handle)
+        if keep:
+            kernel.commit(handle, first, other)
+            kernel.commit(handle, second, one)
+            kernel.log_density(handle, True)
+        return change if after > -np.inf else -np.inf
     verdict = kernel.attempt(handle, second, one, -np.inf if keep else np.inf)
     change += kernel.finite_change(handle)
     if not keep:

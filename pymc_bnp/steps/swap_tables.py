@@ -15,6 +15,8 @@ FLOOR = -150.0
 SCALING_ROUNDS, MAX_IMBALANCE = 20, 0.2
 # Totals kept by subtraction are summed anew once they are this far below their peak.
 CANCELLATION = 1e-6
+# Changes from a value this far below a place's best lose digits that tell the others apart.
+FAR = 1e6
 
 
 class Table(NamedTuple):
@@ -34,9 +36,17 @@ class Table(NamedTuple):
 @njit(cache=True)
 def _read_logs(handle: int, sites: np.ndarray) -> np.ndarray:
     logs = np.empty((sites.size, sites.size))
-    for place in range(sites.size):
-        for value in range(sites.size):
-            logs[place, value] = kernel.delta(handle, sites[place], value)
+    for place, site in enumerate(sites):
+        held = kernel.value_of(handle, site)
+        for _ in range(sites.size):
+            best = 0
+            for value in range(sites.size):
+                logs[place, value] = kernel.delta(handle, site, value)
+                best = value if logs[place, value] > logs[place, best] else best
+            if logs[place, best] < FAR:
+                break
+            kernel.commit(handle, site, best)
+        kernel.commit(handle, site, held)
     return logs
 
 

@@ -67,24 +67,20 @@ class Swaps:
 
     def advance(self, sweeps: int, rng: np.random.Generator) -> tuple[int, float]:
         """Return the number of site changes, and the share of swaps accepted."""
-        if self.tabulated and not sweeps:
+        # A hot replica would need tables of its own.
+        tabulated = self.tabulated and kernel.inverse_temperature(self.target.handle) == 1
+        if tabulated and not sweeps:
             return compile_moves(self.target.handle, rng), 0.0
-        values = self._values()
+        values = self.target.site_values()
         for sites in self.groups:
             if sweeps and (np.sort(values[sites]) != np.arange(sites.size)).any():
                 raise SamplingError(
                     "A Permutation must start with each of 0 to n - 1 once: check its initval"
                 )
-        # A hot replica would need tables of its own.
-        if self.tabulated and kernel.inverse_temperature(self.target.handle) == 1:
-            counts = self._by_tables(values, sweeps, rng)
-        else:
-            counts = self._by_blocks(sweeps, rng)
-        accepted, proposed, rotated = counts
+        accepted, proposed, rotated = (
+            self._by_tables(values, sweeps, rng) if tabulated else self._by_blocks(sweeps, rng)
+        )
         return 2 * accepted + rotated, accepted / max(1, proposed)
-
-    def _values(self) -> np.ndarray:
-        return np.concatenate([v.ravel() for v in self.target.values().values()], dtype=np.int64)
 
     def _by_blocks(self, sweeps: int, rng: np.random.Generator) -> tuple[int, int, int]:
         accepted = proposed = 0

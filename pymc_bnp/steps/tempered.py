@@ -1,6 +1,6 @@
 """Tempering around any of the steps that sample a Target."""
 
-import functools
+import copy
 import math
 import warnings
 from collections.abc import Mapping
@@ -13,24 +13,25 @@ from pymc.exceptions import SamplingError
 from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator
 
-from pymc_bnp.arguments import one_of, whole_number
+from pymc_bnp.arguments import whole_number
+from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local import kernel as engine
-from pymc_bnp.local.density import value_variables
 from pymc_bnp.local.known import varies
 from pymc_bnp.steps import replicas as scans
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.ladder import even_ladder, first_ladder, gaps_from
+from pymc_bnp.steps.langevin import LangevinMoves
 from pymc_bnp.steps.local_step import MAX_SWEEPS, LocalStep, Variables
 from pymc_bnp.steps.locally_balanced import LocallyBalanced
 from pymc_bnp.steps.replicas import SCANS, TRIPS, Replicas
-from pymc_bnp.steps.swaps import is_permutation
+from pymc_bnp.steps.tempered_kernels import build_kernel
 from pymc_bnp.steps.transitions import transition
 
 Point = dict[str, np.ndarray]
 
-# The steps whose every price comes from the Target, and so follows its temperature.
-KERNELS = ("discrete_gibbs", "hamming_ball", "locally_balanced", "binary_hmc", "tree_gibbs")
-FIRST_RUNGS, MAX_TUNED_RUNGS, MAX_RUNGS, MAX_STORED_SITES = 16, 128, 1024, 2**25
+FIRST_RUNGS, MAX_TUNED_RUNGS, MAX_RUNGS = 16, 128, 1024
+# The sites of all replicas together: as many as tuning may choose, and as a user may ask for.
+MAX_TUNED_SITES, MAX_SITES = 2**25, 2**28
 # Tuning aims at one round trip a draw, within about this many visits to sites.
 VISITS = 40_000
 # What starting one sweep costs, in visits: within compiled code, and from Python.
@@ -59,7 +60,8 @@ class Tempered(BlockedStep):
         Discrete variables with a finite support.
     kernel : step class, its name, or a step built on `vars`, optional
         The sampler at each temperature: `DiscreteGibbs`, `HammingBall`, `LocallyBalanced`,
-        `BinaryHMC` or `TreeGibbs`. By default the first, or `LocallyBalanced` for a permutation.
+        `BinaryHMC`, `TreeGibbs` or `FeatureGibbs` (without its search). By default the first, or
+        `LocallyBalanced` for a permutation.
     replicas : int, optional
         The number of temperatures. By default, enough that about half of exchanges succeed.
     hottest : float, default 0
@@ -113,18 +115,38 @@ class Tempered(BlockedStep):
         self.sweeps = None if sweeps is None else whole_number("sweeps", sweeps, 1, MAX_SWEEPS)
         self.rng = get_random_generator(rng)
         shared = {"initial_point": initial_point, "compile_kwargs": compile_kwargs}
-        self.kernel = _build(kernel, vars, pm.modelcontext(model), shared, options)
+        self.kernel = build_kernel(kernel, vars, pm.modelcontext(model), shared, options)
         self.vars = self.kernel.vars
         self._is_gibbs = type(self.kernel) is DiscreteGibbs
+        self._follow_model()
+        self._reset(0, 0)
+        self._compile()
+
+    def _follow_model(self) -> None:
+        target = self.kernel.target
+        self._revision = target.revision
         # Decided from the graph: a choice that looked at the values would bias the chain.
-        self._alone = not any(map(varies, self.kernel.target.program.plan.known().values()))
-        self._reset(0, 0)
-        # Compile now, so that forked chains inherit the kernels.
-        replicas_now = self._start(self._sites())
-        self._scan(replicas_now, int(not self._is_gibbs))
+        self._alone = not any(map(varies, target.program.plan.known().values()))
+        if self.replicas and self.replicas * target.size > MAX_SITES:
+            raise ValueError(
+                f"replicas: {self.replicas} copies of {target.size:,} sites are more than the "
+                f"limit of {MAX_SITES:,} in all"
+            )
+
+    @uninterrupted()
+    def _compile(self) -> None:
+        """Call every kernel, so that forked chains inherit it. The start may be forbidden."""
+        handle = self.kernel.target.handle
+        replicas = Replicas.start(first_ladder(2, 0), self._sites())
+        scans.enter(handle, replicas, 1)
+        if self._is_gibbs:
+            scans.gibbs_scans(handle, replicas, 0, 0, self.rng)
+        else:
+            self.kernel._advance(0)
+            scans.exchange(replicas, self.rng)
+            scans.leave(handle, replicas, 1)
         if self._is_gibbs and not self._alone:
-            transition(self.kernel.target.handle, np.ones(1), self.rng)
-        self._reset(0, 0)
+            transition(handle, np.ones(1), self.rng)
 
     @property
     def inverse_temperatures(self) -> np.ndarray:
@@ -136,18 +158,25 @@ class Tempered(BlockedStep):
         self._reset(tune, draws)
 
     def _reset(self, tune: int, draws: int) -> None:
-        self.kernel.rng = self.rng
-        self.tune, self._draws = tune > 0, draws
-        # Until this draw the ladder is being spaced. The rest of warm-up runs the final scheme.
-        self._spacing_ends = int(tune * (0.8 if self._alone else 0.6))
+        # The kernel gets no warm-up of its own, which would treat all temperatures as one.
+        self.kernel.setup_chain(self.rng, 0, draws)
+        self.tune, self._warm_up, self._draws = tune > 0, tune, draws
         self._done = self._kept = self._trips = 0
         self._ladder = first_ladder(self.replicas or FIRST_RUNGS, self.hottest)
         self._gaps = np.full(self._ladder.size - 1, BEST_GAP)
         self._replicas: Replicas | None = None
         self._reference: Point | None = None
         self._scans_for_trip, self._log_levels = 8.0, None
+        self._langevin: dict[int, LangevinMoves] = {}
 
+    @property
+    def _spacing_ends(self) -> int:
+        """Until this draw the ladder is being spaced. The rest of warm-up runs the final scheme."""
+        return int(self._warm_up * (0.8 if self._alone else 0.6))
+
+    @uninterrupted()
     def step(self, point: Point) -> tuple[Point, list[dict]]:
+        self.kernel.rng = self.rng
         if self._refresh(point) == -np.inf:
             raise SamplingError(
                 "Tempered was given a point whose log-density is not finite. "
@@ -181,12 +210,22 @@ class Tempered(BlockedStep):
     def _refresh(self, point: Point) -> float:
         density = self.kernel.target.refresh(point)
         self.kernel._follow_target()
+        if self._revision != self.kernel.target.revision:
+            self._follow_model()
         return density
 
     def _sites(self) -> np.ndarray:
-        values = np.empty(self.kernel.target.size, np.int64)
-        scans.read_sites(self.kernel.target.handle, values)
-        return values
+        return self.kernel.target.site_values()
+
+    def _advance(self, rung: int) -> None:
+        """Run the kernel on the loaded state. Each rung has Langevin moves of its own length."""
+        kernel = self.kernel
+        if isinstance(kernel, LocallyBalanced) and kernel._langevin:
+            if rung not in self._langevin:
+                self._langevin[rung] = copy.copy(kernel._langevin)
+                self._langevin[rung].reset()
+            kernel._langevin, kernel.tune = self._langevin[rung], self.tune
+        kernel._advance(kernel.sweeps)
 
     def _inside(self, states: np.ndarray) -> np.ndarray:
         lower, upper = self.kernel.target.bounds
@@ -205,22 +244,21 @@ class Tempered(BlockedStep):
         overhead = COMPILED_OVERHEAD if self._is_gibbs else PYTHON_OVERHEAD
         return VISITS // (self.kernel.target.size + overhead)
 
-    def _scan(self, replicas: Replicas, count: int | None = None) -> tuple[int, float]:
+    def _scan(self, replicas: Replicas) -> tuple[int, float]:
         """Sweep and exchange; return the round trips and the mean chance of an exchange."""
-        if count is None:
-            most = max(2, self._affordable_sweeps() // replicas.ladder.size)
-            count = self.sweeps or math.ceil(min(self._scans_for_trip, most))
+        most = max(2, self._affordable_sweeps() // replicas.ladder.size)
+        count = self.sweeps or math.ceil(min(self._scans_for_trip, most))
         handle = self.kernel.target.handle
         trips, rejections = replicas.counts[TRIPS], replicas.rejections.mean()
         if self._is_gibbs:
-            scans.gibbs_scans(handle, replicas, count, self.rng)
+            scans.gibbs_scans(handle, replicas, count, self.kernel.sweeps, self.rng)
         for _ in range(0 if self._is_gibbs else count):
             for rung in range(replicas.ladder.size):
                 scans.enter(handle, replicas, rung)
-                self.kernel._advance(self.kernel.sweeps)
+                self._advance(rung)
                 scans.leave(handle, replicas, rung)
             scans.exchange(replicas, self.rng)
-        refused = (replicas.rejections.mean() - rejections) / max(1, count)
+        refused = (replicas.rejections.mean() - rejections) / count
         return int(replicas.counts[TRIPS] - trips), float(1 - refused)
 
     def _with_replicas(self, state: np.ndarray) -> tuple[int, float]:
@@ -248,7 +286,7 @@ class Tempered(BlockedStep):
             replicas.cold[:] = state
         else:
             self._load(state)
-        self.kernel._advance(self.kernel.sweeps)
+        self._advance(0)
         # A trip whose state never reached the chain is not one.
         return trips * accepted, chance
 
@@ -266,7 +304,7 @@ class Tempered(BlockedStep):
         trips, chances = np.sum(
             [transition(handle, self._ladder, self.rng) for _ in range(count)], 0
         )
-        self.kernel._advance(self.kernel.sweeps)
+        self._advance(0)
         if self.tune:
             rate = (1 + self._done - self._spacing_ends) ** -0.5
             self._log_levels += rate * (0.5 - chances / count)
@@ -278,12 +316,13 @@ class Tempered(BlockedStep):
         assert replicas is not None
         count, trips = replicas.counts[SCANS], replicas.counts[TRIPS]
         gaps = gaps_from(replicas.rejections / count)
-        most = min(MAX_TUNED_RUNGS, MAX_STORED_SITES // max(1, replicas.cold.size))
+        most = min(MAX_TUNED_RUNGS, MAX_TUNED_SITES // max(1, replicas.cold.size))
         rungs = self.replicas or max(3, min(math.ceil(gaps.sum() / BEST_GAP) + 1, most))
         self._ladder = even_ladder(replicas.ladder, gaps, rungs)
         self._gaps = np.full(rungs - 1, gaps.sum() / (rungs - 1))
         self._replicas = replicas.moved_to(self._ladder)
         self._scans_for_trip = count / max(trips, 0.5)
+        self._langevin.clear()
 
     def _count_trips(self, trips: int) -> None:
         if self.tune:
@@ -296,27 +335,3 @@ class Tempered(BlockedStep):
                 UserWarning,
                 stacklevel=2,
             )
-
-
-def _build(kernel: Any, vars: Variables, model: pm.Model, shared: dict, options: dict) -> LocalStep:
-    values = value_variables(vars, model)
-    if kernel is None:
-        swaps = any(is_permutation(model.values_to_rvs[value]) for value in values)
-        kernel = LocallyBalanced if swaps else DiscreteGibbs
-    if isinstance(kernel, str):
-        classes = {item.name: item for item in LocalStep.__subclasses__() if item.name in KERNELS}
-        kernel = classes[one_of("kernel", kernel, classes)]
-    kind = kernel.func if isinstance(kernel, functools.partial) else kernel
-    kind = kind if isinstance(kind, type) else type(kind)
-    if not issubclass(kind, LocalStep) or kind.name not in KERNELS:
-        raise TypeError(
-            "kernel must be DiscreteGibbs, HammingBall, LocallyBalanced, BinaryHMC or TreeGibbs, "
-            f"got {kernel!r}"
-        )
-    if not isinstance(kernel, LocalStep):
-        return kernel(values, model=model, **shared, **options)
-    if options or set(kernel.vars) != set(values):
-        raise ValueError(
-            "A kernel that is already built must have these vars, and takes no options"
-        )
-    return kernel

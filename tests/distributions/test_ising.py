@@ -4,6 +4,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from scipy import sparse
 
 import pymc_bnp as bnp
@@ -51,7 +52,12 @@ def test_labels_are_matched_by_name():
         second = bnp.Ising("b", frame, 1, field.to_xarray(), dims="node")
         with pytest.raises(ValueError, match="'x', which the nodes' coords lack"):
             bnp.Ising("c", [("a", "x")], 1, dims="node")
-    for variable in (first, second):
+        with pytest.raises(ValueError, match=r"field and the nodes .* \['a', 'x'\]"):
+            bnp.Ising("d", frame, 1, field.rename({"a": "x"}), dims="node")
+        third = bnp.Ising("e", ADJACENCY, xr.DataArray(frame), field, dims="node")
+    # Without coords, the graph's own labels give the order.
+    fourth = bnp.Ising.dist(frame.loc[NAMES] != 0, frame, field)
+    for variable in (first, second, third, fourth):
         np.testing.assert_allclose(log_probabilities(variable, (SPINS + 1) // 2), log_law())
 
 
@@ -106,14 +112,45 @@ def test_the_engine_prices_flips_locally(coding):
     assert target.affected(5).tolist() == [1, 4, 5, 6, 9]
 
 
-@pytest.mark.parametrize("coding", ["binary", "spin"])
-def test_it_is_a_prior_for_every_step(coding):
-    with pm.Model():
-        s = bnp.Ising("s", EDGES[:5], COUPLING[:5], FIELD[:4], coding=coding)
-        pm.Normal("y", s.sum(), 2, observed=1.0)
-        for step in (bnp.DiscreteGibbs, bnp.HammingBall, bnp.LocallyBalanced, bnp.BinaryHMC):
-            result = bnp.exact.check_invariance(step([s]), draws=2000, steps=1, random_seed=0)
-            assert result.passed and result.connected
+@pytest.fixture(scope="module", params=["binary", "spin"])
+def square(request):
+    with pm.Model() as model:
+        s = bnp.Ising("s", (2, 2), COUPLING[:4], FIELD[:4], coding=request.param)
+        pm.Normal("y", s[0].sum(), 6, observed=np.linspace(0, 2, 20))
+    return model, request.param
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (bnp.DiscreteGibbs, {}),
+        (bnp.HammingBall, {}),
+        (bnp.LocallyBalanced, {}),
+        (bnp.BinaryHMC, {}),
+        (bnp.Tempered, {"sweeps": 2}),
+        slow(bnp.BinaryHMC, {"augmentation": "exponential"}),
+        slow(bnp.LocallyBalanced, {"moves": "langevin"}),
+        slow(bnp.LocallyBalanced, {"ratios": "gradient"}),
+        slow(bnp.TreeGibbs, {}),
+        slow(bnp.SpikeSlabGibbs, {"sweeps": 1}),
+        slow(bnp.FeatureGibbs, {}),
+    ],
+)
+def test_it_is_a_prior_for_every_step(square, kind, options):
+    model, coding = square
+    if kind is bnp.FeatureGibbs and coding == "spin":
+        with pytest.raises(ValueError, match="'s' takes other values than 0 and 1"):
+            kind([model["s"]], model=model)
+        return
+    step = kind([model["s"]], model=model, compile_kwargs=UNCOMPILED, **options)
+    result = bnp.exact.check_invariance(
+        step, draws=1000, steps=1, tune=10, model=model, random_seed=0
+    )
+    assert result.passed and result.connected
 
 
 def test_missing_cells_stay_in_the_coding():

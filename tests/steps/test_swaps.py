@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 
 import pymc_bnp as bnp
 from pymc_bnp.local import kernel
-from pymc_bnp.steps import swap_tables, swaps
+from pymc_bnp.steps import swap_blocks, swap_tables, swaps
 from pymc_bnp.steps.locally_balanced import BALANCING
 from pymc_bnp.steps.swap_tables import informed_swaps, rotate_cycles, tabulate
 
@@ -101,15 +101,40 @@ def test_new_data_and_copies_are_followed(assignment):
     assert statistics["bnp_logp"] == pytest.approx(exact)
 
 
+def test_a_start_under_a_huge_penalty_does_not_spoil_the_table(assignment):
+    logs = np.where(np.eye(N), -1e30, LOGS)
+    pm.set_data({"logs": logs})
+    step = bnp.LocallyBalanced(assignment["order"])
+    step.step({"order": np.arange(N)})
+    assert p_value(stepping(step), assignment_law(logs), 3000) > 1e-3
+
+
+def tour(logs, **options):
+    with pm.Model():
+        order = bnp.Permutation("order", N)
+        pm.Potential("legs", pm.Data("logs", logs)[order[:-1], order[1:]].sum())
+        step = bnp.LocallyBalanced(order, **options)
+    return stepping(step), special.softmax(logs[ORDERS[:, :-1], ORDERS[:, 1:]].sum(axis=1))
+
+
 @pytest.mark.parametrize("block_size", [None, 3])
 @pytest.mark.parametrize("balancing", BALANCING)
 def test_a_tour_keeps_its_joint_law(balancing, block_size):
-    with pm.Model():
-        order = bnp.Permutation("order", N)
-        pm.Potential("legs", pt.as_tensor(LOGS)[order[:-1], order[1:]].sum())
-        step = bnp.LocallyBalanced(order, balancing=balancing, block_size=block_size)
-    law = special.softmax(LOGS[ORDERS[:, :-1], ORDERS[:, 1:]].sum(axis=1))
-    assert p_value(stepping(step), law, 3000) > 1e-3
+    assert p_value(*tour(LOGS, balancing=balancing, block_size=block_size), 3000) > 1e-3
+
+
+@pytest.mark.parametrize("penalty", [-np.inf, -1e30])
+def test_a_swap_passes_through_a_leg_that_no_tour_has(penalty):
+    assert p_value(*tour(np.where(np.eye(N), penalty, LOGS)), 3000) > 1e-3
+
+
+def test_swaps_priced_wrongly_are_noticed(monkeypatch):
+    def warm(handle, *arguments):
+        kernel.set_inverse_temperature(handle, 0.7)
+        return swap_blocks.swap_in_blocks(handle, *arguments)
+
+    monkeypatch.setattr(swaps, "swap_in_blocks", warm)
+    assert p_value(*tour(LOGS), 3000) < 1e-6
 
 
 def test_cycles_join_states_that_no_swap_does(assignment):

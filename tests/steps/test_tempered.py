@@ -1,5 +1,6 @@
 import functools
 import itertools
+import signal
 
 import arviz as az
 import cloudpickle
@@ -168,6 +169,18 @@ def test_a_permutation_is_tempered_by_swaps():
             bnp.Tempered(order, kernel=bnp.DiscreteGibbs)
 
 
+@pytest.mark.slow
+def test_a_permutation_whose_support_point_is_forbidden_takes_initvals():
+    with pm.Model():
+        order = bnp.Permutation("order", 4)
+        pm.Potential(
+            "fit", pt.as_tensor(np.where(np.eye(4), -np.inf, 0))[np.arange(4), order].sum()
+        )
+        start = {"order": [1, 2, 3, 0]}
+        idata = pm.sample(60, tune=10, step=bnp.Tempered(order), initvals=start, **QUIET)
+    assert len(np.unique(idata.posterior["order"][0], axis=0)) == 9
+
+
 def test_data_of_a_new_length_are_followed():
     with pm.Model():
         p = pm.Data("p", np.full(3, 0.9))
@@ -177,6 +190,19 @@ def test_data_of_a_new_length_are_followed():
         draws = pm.sample(500, tune=50, step=step, **QUIET).posterior["z"]
     assert draws.shape[-1] == 5
     assert_mean(draws.mean("z_dim_0"), 0.2)
+
+
+def test_ctrl_c_waits_for_the_end_of_the_draw(barrier, monkeypatch):
+    step, finished = bnp.Tempered(barrier["z"], model=barrier), []
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(True)
+
+    monkeypatch.setattr(replicas, "gibbs_scans", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        step.step(barrier.initial_point())
+    assert finished
 
 
 @pytest.mark.parametrize(
