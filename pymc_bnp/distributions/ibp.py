@@ -1,5 +1,6 @@
 """The Indian buffet process, as the exact law of a matrix of fixed width."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pytensor.tensor.random.utils import normalize_size_param
 from pymc_bnp.arguments import whole_number
 from pymc_bnp.distributions.column_counts import ColumnCountDensity, column_count_density
 from pymc_bnp.local import register_support
+from pymc_bnp.local.density import MAX_SITES
 
 CONSTRAINTS = "alpha > 0, 0 <= discount < 1, concentration > -discount"
 
@@ -135,11 +137,12 @@ class IBP(Discrete):
     ) -> Variable:
         if matrix_shape is None:
             matrix_shape = _matrix_shape(shape=kwargs.get("shape"))
-        parameters = [
-            pt.as_tensor(item if isinstance(item, Variable) else np.array(item, dtype=float))
-            for item in (alpha, concentration, discount)
-        ]
+        given = {"alpha": alpha, "concentration": concentration, "discount": discount}
+        parameters = [_parameter(name, item, kwargs.get("shape")) for name, item in given.items()]
         _refuse_invalid_constants(*parameters)
+        cells = math.prod(_static(pt.as_tensor(length)) or 1 for length in matrix_shape)
+        if cells > MAX_SITES:
+            raise ValueError(f"shape gives {cells:,} cells; the limit is {MAX_SITES:,}")
         return super().dist([*(p.astype("float64") for p in parameters), *matrix_shape], **kwargs)
 
     def support_point(rv: Any, size: Any, *parameters: Variable) -> Variable:
@@ -181,8 +184,33 @@ class IBP(Discrete):
         )
 
 
+def _parameter(name: str, value: Any, shape: Any) -> Variable:
+    if isinstance(value, Variable):
+        return value
+    numbers = _numbers(name, value)
+    if shape is not None and not any(isinstance(length, Variable | None) for length in shape):
+        batch = tuple(shape[:-2])
+        pairs = zip(numbers.shape[::-1], batch[::-1], strict=False)
+        if numbers.ndim > len(batch) or any(own not in (1, length) for own, length in pairs):
+            raise ValueError(
+                f"{name} has shape {numbers.shape}, but the matrices' leading axes are {batch}"
+            )
+    return pt.as_tensor(numbers.data)
+
+
+def _numbers(name: str, value: Any) -> np.ma.MaskedArray:
+    try:
+        return np.ma.array(value, dtype=float, copy=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+
+
 def _matrix_shape(shape: Any = None, dims: Any = None, observed: Any = None) -> tuple[Any, Any]:
-    lengths = [np.ndim(observed)] if observed is not None else []
+    if observed is not None and not isinstance(observed, Variable):
+        observed = np.ma.masked_invalid(_numbers("observed", observed))
+        if not observed.size or not np.isin(observed.compressed(), (0, 1)).all():
+            raise ValueError("observed must hold only 0, 1 and missing values, and not be empty")
+    lengths = [observed.ndim] if observed is not None else []
     lengths += [
         len(item) if isinstance(item, list | tuple) else 1 for item in (shape, dims) if item
     ]
@@ -190,10 +218,6 @@ def _matrix_shape(shape: Any = None, dims: Any = None, observed: Any = None) -> 
         raise ValueError(
             "IBP is a matrix: give shape=(rows, max_features), two dims, or a matrix as observed"
         )
-    if observed is not None and not isinstance(observed, Variable):
-        observed = np.ma.masked_invalid(np.ma.asarray(observed, dtype=float))
-        if not np.isin(observed.compressed(), (0, 1)).all():
-            raise ValueError("observed must hold only 0, 1 and missing values")
     if shape is not None:
         for length in shape[-2:]:
             if not isinstance(length, Variable):

@@ -1,5 +1,6 @@
 """A model's log-density as named terms, in the canonical form that the rules expect."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from pymc_bnp.local.sites import bounds_of
+
+MAX_SITES = 100_000_000
 
 
 @dataclass
@@ -23,6 +26,9 @@ class Density:
     @classmethod
     def of(cls, vars: Variable | Sequence[Variable], model: pm.Model) -> "Density":
         variables = value_variables(vars, model)
+        count = sum(math.prod(n or 1 for n in variable.type.shape) for variable in variables)
+        if count > MAX_SITES:
+            raise ValueError(f"vars have {count:,} elements; the limit is {MAX_SITES:,}")
         sites = [model.values_to_rvs[variable] for variable in variables]
         bounds = [bound for site in sites for bound in bounds_of(site, sites)]
         owners = model.basic_RVs + model.potentials

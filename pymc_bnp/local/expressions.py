@@ -255,6 +255,12 @@ class Evaluation:
                 self._written[text] = self.code.let(text)
             self._names[part] = self._written[text]
 
+    def assume(self, buffer: Buffer, name: str) -> None:
+        """Use a variable in place of every read of the buffer."""
+        for load in loads_of(self.expression):
+            if load.sources == (buffer,):
+                self._names[load] = name
+
     @property
     def result(self) -> str:
         return self._names[self.expression]

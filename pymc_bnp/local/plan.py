@@ -15,6 +15,7 @@ from pymc_bnp.local.code import Code, Position
 from pymc_bnp.local.density import Density
 from pymc_bnp.local.expressions import Load
 from pymc_bnp.local.fields import summing_stages
+from pymc_bnp.local.fusion import fuse
 from pymc_bnp.local.known import roots_of
 from pymc_bnp.local.lowering import Lowering, Opaque
 from pymc_bnp.local.memory import Buffer, Layout
@@ -132,10 +133,11 @@ class Plan:
             buffer: Box(buffer.shape, tuple(map(code.let, position.axes)))
         }
         moved = []
-        for stage in self.stages:
+        for stage in fuse(self.stages):
             if any(source in changes for source in stage.sources):
                 changes[stage.buffer] = change = stage.update(code, changes)
-                self.cost[stage] += change.count * stage.effort * buffer.size / self.values.size
+                share = buffer.size / self.values.size
+                self.cost[stage.buffer.stage] += change.count * stage.effort * share
                 moved.append(stage)
         code.line("result = verdict(f, n, change, broken)")
         # Later stages first: each may still need the old and new values of its sources.

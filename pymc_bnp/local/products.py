@@ -1,5 +1,6 @@
 """Stages that are sums of many contributions, updated by adding the ones that changed."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from pymc_bnp.local.factors import Dependence
 
 CANCELLATION = 2.0**-20
+# How much faster a line of a product is summed as a whole than element by element.
+VECTOR_GAIN = 8
 
 
 class Accumulator(Stage):
@@ -46,14 +49,17 @@ class Accumulator(Stage):
         elif self.peaks:
             doubts = code.let("0")
             with change.each(code) as at:
-                code.line(f"{doubts} += not {self._trusted(at)}")
-            with (
-                code.block(f"if {doubts}"),
-                change.each(code) as at,
-                code.block(f"if not {self._trusted(at)}"),
-            ):
-                self._sum_again(code, at)
+                code.line(f"{doubts} += not {self.trusted(self.buffer.at(at.flat), at)}")
+            with code.block(f"if {doubts}"):
+                self._repair(code, change, doubts)
         return change
+
+    def _repair(self, code: Code, change: Change, doubts: str) -> None:
+        with (
+            change.each(code) as at,
+            code.block(f"if not {self.trusted(self.buffer.at(at.flat), at)}"),
+        ):
+            self._sum_again(code, at)
 
     def _sum_again(self, code: Code, at: Position) -> None:
         total = code.let("0.0")
@@ -81,9 +87,9 @@ class Accumulator(Stage):
     def step(self, code: Code, load: Load, at: Position) -> str:
         return f"{self.value(code, load, at)} - {self.value(code, load, at, committed=True)}"
 
-    def _trusted(self, at: Position) -> str:
+    def trusted(self, value: str, at: Position) -> str:
         assert self.peaks
-        return f"abs({self.buffer.at(at.flat)}) >= {CANCELLATION} * {self.peaks.at(at.flat)}"
+        return f"abs({value}) >= {CANCELLATION} * {self.peaks.at(at.flat)}"
 
 
 class DenseProduct(Accumulator):
@@ -99,30 +105,65 @@ class DenseProduct(Accumulator):
         self._add(code, load is self.left, Box.whole(load.shape), fresh=True)
 
     def update(self, code: Code, changes: Changes) -> Change:
+        return self.follow(code, self.changed_operands(code, changes))
+
+    def changed_operands(self, code: Code, changes: Changes) -> dict[bool, Change]:
+        """Return what changed in the left operand (True) and in the right one (False)."""
+        found = {
+            side: self.changed_in(code, self.operand(side), changes, side) for side in (True, False)
+        }
+        return {side: change for side, change in found.items() if change}
+
+    def follow(self, code: Code, operands: dict[bool, Change]) -> Change:
+        self.add_changes(code, operands)
+        lines = [
+            project(change, self.buffer.shape, functools.partial(_line_index, from_left))
+            for from_left, change in operands.items()
+        ]
+        return self.settle(code, lines)
+
+    def add_changes(self, code: Code, operands: dict[bool, Change]) -> None:
         # New product minus old is (new left - old left) old right + new left (new right - old).
-        pieces, shape = [], self.buffer.shape
-        if change := self.changed_in(code, self.left, changes, "left"):
-            self._add(code, True, change)
-            pieces.append(project(change, shape, lambda at: (*at[:-1], None)))
-        if change := self.changed_in(code, self.right, changes, "right"):
-            self._add(code, False, change)
-            pieces.append(project(change, shape, lambda at: (*at[:-2], None, at[-1])))
-        return self.settle(code, pieces)
+        for from_left, change in operands.items():
+            self._add(code, from_left, change)
+
+    def operand(self, left: bool) -> Load:
+        return self.left if left else self.right
+
+    def line(self, from_left: bool, element: Position) -> Box:
+        """Return the row or column of the product that an element of an operand reaches."""
+        return Box(self.buffer.shape, _line_index(from_left, element.axes))
+
+    def factor(
+        self, code: Code, from_left: bool, element: Position, at: Position, fresh: bool = False
+    ) -> str:
+        """Return what multiplies an element of an operand at one place of its line."""
+        other, (*batch, row, column) = self.operand(not from_left), element.axes
+        reads = (column, at.axes[-1]) if from_left else (at.axes[-2], row)
+        source = Position.from_axes(other.shape, (*batch, *reads))
+        return self.value(code, other, source, committed=from_left and not fresh)
 
     def _add(self, code: Code, from_left: bool, change: Change, fresh: bool = False) -> None:
-        load, other = (self.left, self.right) if from_left else (self.right, self.left)
-        with change.each(code) as at:
-            step = code.let((self.value if fresh else self.step)(code, load, at))
-            *batch, row, column = at.axes
-            length = self.buffer.shape[-1 if from_left else -2]
-            with code.block(f"if {step} != 0"), code.loop(0, length) as free:
-                reads, writes = (
-                    ((column, free), (row, free)) if from_left else ((free, row), (free, column))
-                )
-                source = Position.from_axes(other.shape, (*batch, *reads))
-                factor = self.value(code, other, source, committed=from_left and not fresh)
-                target = Position.from_axes(self.buffer.shape, (*batch, *writes))
-                code.line(f"{self.buffer.at(target.flat)} += {step} * {factor}")
+        with change.each(code) as element:
+            step = (self.value if fresh else self.step)(code, self.operand(from_left), element)
+            step = code.let(step)
+            with code.block(f"if {step} != 0"), self.line(from_left, element).each(code) as at:
+                factor = self.factor(code, from_left, element, at, fresh)
+                code.line(f"{self.buffer.at(at.flat)} += {step} * {factor}")
+
+    def _repair(self, code: Code, change: Change, doubts: str) -> None:
+        """A line that cancels whole, as when a row loses its last feature, is built as a line."""
+        from_left, from_right = (bool(load.sources[0].stage) for load in self.loads)
+        free = -1 if from_left else -2
+        if from_left == from_right or not isinstance(change, Box) or change.index[free]:
+            return super()._repair(code, change, doubts)
+        with code.block(f"if {doubts} > {change.count / VECTOR_GAIN}"):
+            with change.each(code) as at:
+                code.line(f"{self.buffer.at(at.flat)} = 0")
+            whole = Box(self.operand(from_left).shape, _line_index(from_left, change.index))
+            self._add(code, from_left, whole, fresh=True)
+        with code.block("else"):
+            super()._repair(code, change, doubts)
 
     def exact(self, code: Code, at: Position, total: str) -> None:
         *batch, row, column = at.axes
@@ -136,6 +177,10 @@ class DenseProduct(Accumulator):
         ndim = len(self.buffer.shape)
         rows = dependence.pool(dependence.of(self.left), ndim - 1)
         return dependence.merge([rows, dependence.pool(dependence.of(self.right), ndim - 2)])
+
+
+def _line_index(from_left: bool, at: tuple) -> tuple:
+    return (*at[:-1], None) if from_left else (*at[:-2], None, at[-1])
 
 
 class _Lines:

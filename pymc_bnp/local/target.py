@@ -66,6 +66,7 @@ class Target:
         #: The point of the last refresh. Its sites are out of date after any commit.
         self.point = dict(point)
         if self._program is None or not self._program.load(point):
+            self._check(point)
             self._program = None
             plan = Plan(self._density, point, self._rules)
             self._program = Program(self._density, plan, point, self.compile_kwargs)
@@ -73,6 +74,16 @@ class Target:
             self.revision += 1
         kernel.set_inverse_temperature(self._program.handle, 1.0)
         return kernel.log_density(self._program.handle, True)
+
+    def _check(self, point: Point) -> None:
+        for variable in self.variables:
+            if variable.name not in point:
+                raise ValueError(f"point has no value for {variable.name!r}")
+            value = np.asarray(point[variable.name])
+            if value.ndim != variable.ndim or np.any(value % 1 != 0):
+                raise ValueError(
+                    f"point[{variable.name!r}] must hold whole numbers on {variable.ndim} axes"
+                )
 
     def without(self, names: Collection[str]) -> "Target":
         """Return a Target on the same sites that leaves out these terms."""
@@ -167,9 +178,9 @@ class Target:
         return np.sort(found[:count])
 
     def _checked(self, site: int, value: int | None) -> tuple[int, int]:
-        if not 0 <= site < self.size:
+        if site % 1 or not 0 <= site < self.size:
             raise IndexError(f"site must be from 0 to {self.size - 1}, got {site}")
-        lower, upper = (int(bound[site]) for bound in self.bounds)
-        if value is not None and not lower <= value <= upper:
+        lower, upper = (int(bound[int(site)]) for bound in self.bounds)
+        if value is not None and (value % 1 or not lower <= value <= upper):
             raise ValueError(f"value must be from {lower} to {upper} at site {site}, got {value}")
         return int(site), int(value or 0)

@@ -121,6 +121,11 @@ def test_missing_cells_are_imputed_from_the_right_law():
         ((1,), {"shape": 3}, ValueError, "IBP is a matrix"),
         ((1,), {"observed": [[0, 2]]}, ValueError, "only 0, 1 and missing"),
         ((1,), {"observed": [[0, 1]], "shape": (3, 2)}, ValueError, "observed has shape"),
+        (("many",), {"shape": (3, 2)}, ValueError, "alpha must be an array of numbers"),
+        (([1, 2],), {"shape": (3, 4, 5)}, ValueError, r"alpha has shape \(2,\)"),
+        ((1,), {"observed": [[0, 1], [1]]}, ValueError, "observed must be an array"),
+        ((1,), {"observed": np.zeros((0, 3))}, ValueError, "not be empty"),
+        ((1,), {"shape": (10**9, 10**6)}, ValueError, "the limit is"),
     ],
 )
 def test_mistakes_are_named(parameters, options, error, message):

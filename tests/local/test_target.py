@@ -161,3 +161,15 @@ def test_bounds_may_follow_a_variable_of_another_step():
         z = pm.Bernoulli("z", 0.5)
         kept = pm.Binomial("kept", pm.Poisson("count", 3 + z, initval=4), 0.5)
     assert Target([z, kept], model=model).bounds[1].tolist() == [1, 4]
+
+
+def test_bad_points_and_absurd_sizes_are_refused():
+    with pm.Model():
+        vast = pm.Bernoulli("vast", 0.5, shape=10**11)
+        with pytest.raises(ValueError, match="elements; the limit is"):
+            Target([vast])
+    with pm.Model():
+        z = pm.Bernoulli("z", 0.5, shape=2)
+        for point in ({}, {"z": np.zeros((2, 2), int)}, {"z": np.array([0, np.nan])}):
+            with pytest.raises(ValueError, match=r"point.*'z'"):
+                Target([z], point=point)
