@@ -3,6 +3,7 @@
 import argparse
 
 import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -29,11 +30,22 @@ def simulate(n, rng):
     return first, second, truth
 
 
+def plot(chances, truth, path):
+    """Draw the records whose link is least sure, ordered so that true links lie on the diagonal."""
+    rows = np.argsort(chances.max(axis=1))[:30]
+    figure, ax = plt.subplots(figsize=(5, 4), layout="constrained")
+    image = ax.imshow(chances[np.ix_(rows, truth[rows])], cmap="Blues", vmin=0, vmax=1)
+    ax.set(xlabel="their true partners", ylabel="the least certain records", xticks=[], yticks=[])
+    figure.colorbar(image, label="probability of the link")
+    figure.savefig(path, dpi=90)
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=200)
     parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--chains", type=int, default=2)
+    parser.add_argument("--figure", default="record_matching.png")
     options = parser.parse_args(arguments)
 
     first, second, truth = simulate(options.records, np.random.default_rng(0))
@@ -70,6 +82,7 @@ def main(arguments=None):
     print(links.head().round(2))
     right, expected = (links["match"] == truth).mean(), links["probability"].mean()
     print(f"Right links: {right:.1%}, where the posterior expects {expected:.1%}")
+    plot(chances, truth, options.figure)
     return right, expected
 
 

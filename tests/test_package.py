@@ -15,7 +15,7 @@ ROOT = Path(bnp.__file__).parent
 SOURCES = [path for path in ROOT.rglob("*.py") if path != ROOT / "__init__.py"]
 # A part may import only from parts on earlier lines.
 LAYERS = [
-    {"arguments", "internals", "interrupts"},
+    {"arguments", "arrays", "internals", "interrupts"},
     {"local"},
     {"exact", "features", "ising", "processes", "regression"}
     | {"hawkes.bases", "hawkes.counts", "hawkes.history", "hawkes.simulation"},

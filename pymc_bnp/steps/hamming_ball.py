@@ -33,7 +33,7 @@ MAX_PATH_BALL, MAX_PATH_STATES = 20_000, 200_000_000
 
 @njit(cache=True)
 def count_states(others: np.ndarray, radius: int, counts: np.ndarray) -> int:
-    """Fill `counts[i, r]`: the states with at most r changes from site i on. Return the ball's size.
+    """Fill `counts[i, r]`: states with at most r changes from site i on. Return the ball's size.
 
     `others` holds each site's number of values less one. Counts stop just past `MAX_BALL`.
     """

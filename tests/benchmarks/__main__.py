@@ -14,17 +14,26 @@ SECTIONS = {
     "sweeps": "The cost of a sweep",
     "effective": "Effective draws a second",
     "neural": "A target with no local rule",
+    "start": "Time to the first draw",
+    "features": "Recovering latent features",
+    "regression": "Sparse regression",
+    "hawkes": "Network Hawkes",
+    "processes": "Truncated processes under NUTS",
+    "factorial": "Factorial chains",
+    "trees": "Trees",
+    "permutation": "Permutations",
+    "tempering": "Tempering",
 }
+NEEDS = {"regression": "BENCHMARK_DATA", "tempering": "BENCHMARK_DATA", "hawkes": "PYHAWKES_PYTHON"}
 
 
-def section(name, options):
+def section(name):
     module = f"{__package__}.{name}"
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-m", module, *options]
+    command = [sys.executable, "-m", module]
     output = subprocess.check_output(command, text=True, env=os.environ | one_thread).strip()
     method = importlib.import_module(module).__doc__.strip()
-    results = output if output.startswith("|") else f"```text\n{output}\n```"
-    return f"{SECTIONS[name]}\n\n{method}\n\n{results}\n"
+    return f"{SECTIONS[name]}\n\n{method}\n\n{output}\n"
 
 
 def store(name, text):
@@ -38,4 +47,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=SECTIONS, default=None)
     for name in parser.parse_args().sections or SECTIONS:
-        store(name, section(name, []))
+        if name in NEEDS and NEEDS[name] not in os.environ:
+            print(f"Left {name} as it was: {NEEDS[name]} is not set")
+        else:
+            store(name, section(name))

@@ -7,8 +7,6 @@ brackets are the seconds before the first draw, mostly compiling, on whatever ca
 """
 
 import argparse
-import logging
-import warnings
 from time import process_time
 
 import arviz as az
@@ -18,7 +16,7 @@ import pymc as pm
 import pymc_bnp as bnp
 from tests.benchmarks import workloads
 from tests.benchmarks.loops import HandLoop
-from tests.benchmarks.tables import print_table
+from tests.benchmarks.tables import print_table, silence
 
 TUNE, SHORTEST, LONGEST, ENOUGH, ROUGH = 150, 15, 120, 200, 50
 OURS = [bnp.DiscreteGibbs, bnp.HammingBall, bnp.LocallyBalanced, bnp.BinaryHMC]
@@ -88,8 +86,7 @@ def measure(name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=[build.__name__ for build in workloads.MAIN])
-    logging.disable(logging.WARNING)
-    warnings.simplefilter("ignore")
+    silence()
     columns = {f"`{name}`": measure(name) for name in parser.parse_args().models}
     samplers = next(iter(columns.values()))
     print_table([{"Sampler": s} | {name: c[s] for name, c in columns.items()} for s in samplers])

@@ -1,12 +1,9 @@
-"""Factorial HMMs: how soon each sampler finds the paths, and the memory of a large fit.
-
-`race` starts 10 binary chains of 1,000 times with every chain off, and runs each sampler until its
-log-density reaches that of the true paths. Compilation is left out. `memory` runs `pm.sample` on
-20 chains of 10,000 times.
+"""Ten binary chains of 1,000 times add into eight series; three pairs of chains have contributions
+that differ by a tenth. From all chains off, each sampler runs until its log-density reaches that of
+the true paths, on three data sets. The figures are CPU seconds, or the log-density still missing
+after 8 s (30 s for stock PyMC, which gets the same model as Bernoulli bits and a `Potential`).
 """
 
-import argparse
-import resource
 from time import process_time
 
 import numpy as np
@@ -14,6 +11,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 import pymc_bnp as bnp
+from tests.benchmarks.memory import in_new_process, peak_gigabytes
+from tests.benchmarks.tables import print_table, silence
 
 TRANSITION = np.array([[0.98, 0.02], [0.04, 0.96]])
 NOISE = 0.5
@@ -43,73 +42,57 @@ def build(weights, data, stock=False):
     return model
 
 
-def run(step, density, paths, seed, seconds, sweeps):
-    """Return the CPU seconds and sweeps spent, and the log-density still missing."""
-    point, goal, spent = {"x": np.zeros_like(paths)}, density({"x": paths}), 0.0
-    step.setup_chain(np.random.default_rng(seed), 0, sweeps)
-    for sweep in range(1, sweeps + 1):
+def run(step, density, paths, seed, seconds):
+    """Return the CPU seconds spent, and the log-density still missing."""
+    point, goal, spent = {"x": np.zeros_like(paths)}, density({"x": paths}) - 1e-6, 0.0
+    step.setup_chain(np.random.default_rng(seed), 0, 10**6)
+    while (gap := goal - density(point)) > 0 and spent < seconds:
         start = process_time()
         point, _ = step.step(point)
         spent += process_time() - start
-        if (gap := goal - density(point)) < 1e-6 or spent > seconds:
-            return spent, sweep, max(0.0, gap - 1e-6)
-    return spent, sweeps, gap
+    return spent, max(0.0, gap)
 
 
-def race(options):
-    _, weights, data = simulate(1000, 10, options.outputs, 0)
+def race():
+    _, weights, data = simulate(1000, 10, 8, 0)
     ours, stock = build(weights, data), build(weights, data, stock=True)
     x, density = ours["x"], ours.compile_logp()
     steps = {
-        "default": bnp.HammingBall(x, model=ours),
-        **{f"radius {r}": bnp.HammingBall(x, radius=r, model=ours) for r in (1, 2, 3)},
-        "one chain at a time": bnp.HammingBall(x, block_size=1, model=ours),
+        "`HammingBall`, default": bnp.HammingBall(x, model=ours),
+        **{f"Radius {r}": bnp.HammingBall(x, radius=r, model=ours) for r in (1, 2, 3)},
+        "One chain at a time": bnp.HammingBall(x, block_size=1, model=ours),
+        "Stock PyMC": pm.BinaryGibbsMetropolis([stock["x"]], model=stock),
     }
-    if options.stock_seconds:
-        steps["stock PyMC"] = pm.BinaryGibbsMetropolis([stock["x"]], model=stock)
-    for seed in range(options.seeds):
-        paths, weights, data = simulate(1000, 10, options.outputs, seed)
+    rows = [{"Sampler": name} for name in [*steps, "Stock's time over our best"]]
+    for seed in range(3):
+        paths, weights, data = simulate(1000, 10, 8, seed)
         for model in (ours, stock):
             pm.set_data({"weights": weights, "data": data}, model=model)
-        print(f"data set {seed}")
-        best = np.inf
-        for name, step in steps.items():
-            limit = options.stock_seconds if name == "stock PyMC" else options.seconds
-            spent, sweeps, gap = run(step, density, paths, seed, limit, options.sweeps)
-            outcome = f"still {gap:,.0f} short" if gap else "reached"
-            print(f"  {name:20} {spent:8.3f} s {sweeps:6,} sweeps  {outcome}")
-            if name == "stock PyMC" and best < np.inf:
-                print(f"  our best is {'over ' * bool(gap)}{spent / best:,.0f} times sooner")
-            best = best if gap else min(best, spent)
+        results = [
+            run(step, density, paths, seed, 30 if name == "Stock PyMC" else 8)
+            for name, step in steps.items()
+        ]
+        cells = [f"{gap:,.0f} short" if gap else f"{spent:.3f}" for spent, gap in results]
+        *own, (spent, gap) = results
+        best = min((seconds for seconds, missing in own if not missing), default=np.inf)
+        cells.append(f"{'over ' * bool(gap)}{spent / best:,.0f}x")
+        for row, cell in zip(rows, cells, strict=True):
+            row[f"Data set {seed + 1}"] = cell
+    return rows
 
 
-def memory(options):
+def large_fit():
     paths, weights, data = simulate(10_000, 20, 16, 0)
     with build(weights, data):
-        idata = pm.sample(
-            options.draws,
-            tune=options.draws,
-            chains=1,
-            random_seed=0,
-            progressbar=False,
-            compute_convergence_checks=False,
-            hamming_ball={"radius": options.radius},
-        )
-    right = (idata.posterior["x"][0, -1] == paths).mean().item()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    seconds = idata.posterior.attrs["sampling_time"] / (2 * options.draws)
-    print(f"peak {peak:,.0f} MiB, {seconds:.3f} s a sweep, {right:.1%} of the last draw is right")
+        idata = pm.sample(25, tune=25, chains=1, random_seed=0, quiet=True)
+    return peak_gigabytes(), (idata.posterior["x"][0, -1] == paths).mean().item()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["race", "memory"], nargs="?", default="race")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--outputs", type=int, default=8, help="series that the chains add into")
-    parser.add_argument("--sweeps", type=int, default=1000, help="limit for each run")
-    parser.add_argument("--seconds", type=float, default=8, help="limit for each run of ours")
-    parser.add_argument("--stock-seconds", type=float, default=30, help="0 leaves stock PyMC out")
-    parser.add_argument("--draws", type=int, default=25, help="for the memory part")
-    parser.add_argument("--radius", type=int, help="for the memory part")
-    arguments = parser.parse_args()
-    {"race": race, "memory": memory}[arguments.part](arguments)
+    silence()
+    print_table(race())
+    peak, right = in_new_process(large_fit)
+    print(
+        f"With 20 chains of 10,000 times, 50 draws peak at {peak:.2f} GB, and {right:.1%} of the "
+        "last is right."
+    )

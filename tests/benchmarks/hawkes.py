@@ -1,16 +1,16 @@
-"""Speed, accuracy and memory of the network Hawkes samplers.
-
-python -m tests.benchmarks.hawkes [speed accuracy coverage blocks scale] [--peer PYTHON] [--small]
+"""The networks have about four edges a node and 0.05 events a cell, and are fitted with three
+cosines over ten lags. The peer is pyhawkes 0.3.1. A stochastic step sees 1,024 bins. Coverage is
+over 40 networks of ten nodes from the prior, and counts only edges that are present, with intervals
+given presence. Blocks are five planted ones of ten nodes, scored by the adjusted Rand index on
+three networks.
 """
 
-import argparse
 import json
-import multiprocessing
 import os
-import resource
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,10 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 import pymc_bnp as bnp
 from pymc_bnp.hawkes.structure import find_structures
 from pymc_bnp.hawkes.variational import start_field, stochastic_step
+from tests.benchmarks.memory import in_new_process, peak_gigabytes
+from tests.benchmarks.tables import print_parts
 
+SIZES = {"20 nodes, 50,000 bins": (20, 50_000), "50 nodes, 100,000 bins": (50, 100_000)}
 BASIS = bnp.cosine_basis(10, 3)
 DECAY = np.exp(-np.arange(10) / 3)
 QUIET = {"chains": 1, "progressbar": False, "compute_convergence_checks": False, "quiet": True}
@@ -65,51 +68,46 @@ def sweep_seconds(model, repeats):
     return seconds_each(lambda: point.update(step.step(point)[0]), repeats)
 
 
-def peer_seconds(python, counts):
+def peer_seconds(counts):
     # Setting this variable turns off the peer's fast path.
     environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "counts.npy"), counts)
-        command = [python, Path(__file__).with_name("hawkes_peer.py"), path]
+        command = [os.environ["PYHAWKES_PYTHON"], Path(__file__).with_name("hawkes_peer.py"), path]
         output = subprocess.check_output(command, env=environment | {"MPLBACKEND": "Agg"})
     return json.loads(output.splitlines()[-1])
 
 
-def speed(nodes, bins, peer):
-    counts, _ = hawkes_counts(nodes, bins)
-    model, rng = network_model(counts), np.random.default_rng(0)
-    field = start_field(model, find_structures(model)[0], (0.1, 100.0))
-    ours = {
-        "sweep": sweep_seconds(model, 30),
-        "step": seconds_each(lambda: stochastic_step(field, rng, 1024, 0.1), 200),
-    }
-    theirs = peer_seconds(peer, counts) if peer else {}
-    for key, title in (("sweep", "Gibbs sweep"), ("step", "SVI step")):
-        line = f"{nodes} nodes, {bins:,} bins, {title}: {1000 * ours[key]:.2f} ms"
-        if theirs:
-            line += f"; pyhawkes {1000 * theirs[key]:.1f} ms, {theirs[key] / ours[key]:.1f}x"
-        print(line)
+def speed():
+    for label, size in SIZES.items():
+        counts, _ = hawkes_counts(*size)
+        model, rng = network_model(counts), np.random.default_rng(0)
+        field = start_field(model, find_structures(model)[0], (0.1, 100.0))
+        sweep = sweep_seconds(model, 30)
+        step = seconds_each(partial(stochastic_step, field, rng, 1024, 0.1), 200)
+        peer = peer_seconds(counts)
+        for name, ours, theirs in (
+            ("Gibbs sweep", sweep, peer["sweep"]),
+            ("stochastic step", step, peer["step"]),
+        ):
+            yield f"{label}: {name}", f"{1000 * ours:.1f} ms, {theirs / ours:.1f}x the peer's speed"
 
 
-def accuracy(nodes, bins):
-    counts, weights = hawkes_counts(nodes, bins)
-    with network_model(counts):
-        fits = {"Gibbs": pm.sample(500, tune=100, random_seed=0, **QUIET)}
-        for method in ("batch", "stochastic"):
-            fits[method] = bnp.fit_hawkes(method, random_seed=0, progressbar=False)
-    for name, idata in fits.items():
-        probability = bnp.summarize_network(idata).probability.values
-        area = roc_auc_score(weights.ravel() > 0, probability.ravel())
-        print(f"{nodes} nodes, {bins:,} bins, {name}: edge AUC {area:.4f}")
+def accuracy():
+    for label, size in SIZES.items():
+        counts, weights = hawkes_counts(*size)
+        with network_model(counts):
+            fits = [pm.sample(500, tune=100, random_seed=0, **QUIET)]
+            for method in ("batch", "stochastic"):
+                fits.append(bnp.fit_hawkes(method, random_seed=0, progressbar=False))
+        chances = (bnp.summarize_network(idata).probability.values.ravel() for idata in fits)
+        areas = (f"{roc_auc_score(weights.ravel() > 0, chance):.3f}" for chance in chances)
+        yield f"{label}: edge AUC of Gibbs, batch, stochastic", ", ".join(areas)
 
 
-def coverage(replicates, nodes=10, bins=5000, sweeps=3000):
-    """Return the share of 90% intervals that hold the weights, over networks from the prior.
-
-    Only edges that are present count, and the intervals are those given presence: the interval of
-    an effective weight has an atom at zero, and would cover nearly always. Chains are long, since
-    an interval from n effective draws covers only about 0.9 * (n - 1) / (n + 1).
-    """
+def coverage(replicates=40, nodes=10, bins=5000, sweeps=3000):
+    # An effective weight's interval has an atom at zero, and would cover nearly always. Chains are
+    # long, since an interval from n effective draws covers only about 0.9 * (n - 1) / (n + 1).
     with pm.Model() as model:
         data = pm.Data("data", np.zeros((bins, nodes), int))
         counts = bnp.NetworkHawkes("h", data, BASIS, background=pm.Gamma.dist(4, 50))
@@ -125,7 +123,7 @@ def coverage(replicates, nodes=10, bins=5000, sweeps=3000):
         present = adjacency == 1
         lower, upper = np.nanquantile(np.array(draws[100:])[:, present], [0.05, 0.95], axis=0)
         covered.extend((lower < weights[present]) & (weights[present] < upper))
-    return np.mean(covered)
+    yield "Weights within their 90% intervals", f"{np.mean(covered):.1%} of {len(covered):,}"
 
 
 def block_agreement(bins, seed):
@@ -146,49 +144,29 @@ def block_agreement(bins, seed):
     return result
 
 
-def scale(nodes, bins, events):
-    """Run in a new process, whose peak memory is this fit's alone."""
+def blocks():
+    runs = [block_agreement(30_000, seed) for seed in range(3)]
+    for method in runs[0]:
+        yield f"Blocks, {method}", ", ".join(f"{run[method]:.2f}" for run in runs)
+
+
+def large_fit(nodes, bins, events):
     rng = np.random.default_rng(0)
     counts = np.full((bins, nodes), 0)  # Touches every page, unlike np.zeros.
     np.add.at(counts, (rng.integers(bins, size=events), rng.integers(nodes, size=events)), 1)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_gigabytes()
     model = network_model(counts)
     seconds = sweep_seconds(model, 5)
     pm.sample(10, tune=10, random_seed=0, model=model, **QUIET)
-    extra = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e9
-    print(
-        f"{nodes} nodes, {bins:,} bins, {events:,} events: {1000 * seconds:.0f} ms a sweep; "
-        f"pm.sample peaks {extra:.2f} GB beyond the input"
-    )
+    return seconds, peak_gigabytes() - before
 
 
-def main():
-    parts = ["speed", "accuracy", "coverage", "blocks", "scale"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=parts, help="by default, speed")
-    parser.add_argument("--peer", help="a Python interpreter that can import pyhawkes")
-    parser.add_argument("--small", action="store_true", help="only check that it runs")
-    parser.add_argument("--replicates", type=int, default=40, help="networks, for coverage")
-    parser.add_argument("--seeds", type=int, default=3, help="networks, for blocks")
-    options = parser.parse_args()
-    chosen = options.parts or parts[:1]
-    for nodes, bins in [(10, 5000)] if options.small else [(20, 50_000), (50, 100_000)]:
-        if "speed" in chosen:
-            speed(nodes, bins, options.peer)
-        if "accuracy" in chosen:
-            accuracy(nodes, bins)
-    if "coverage" in chosen:
-        print(f"90% intervals cover {coverage(2 if options.small else options.replicates):.1%}")
-    for seed in range(options.seeds if "blocks" in chosen else 0):
-        print("Adjusted Rand index:", block_agreement(5000 if options.small else 30_000, seed))
-    if "scale" in chosen:
-        nodes, bins = (20, 10**5) if options.small else (200, 10**6)
-        for events in (bins // 10, bins):
-            arguments = (nodes, bins, events)
-            process = multiprocessing.get_context("spawn").Process(target=scale, args=arguments)
-            process.start()
-            process.join()
+def scale():
+    for events in (10**5, 10**6):
+        seconds, extra = in_new_process(large_fit, 200, 10**6, events)
+        result = f"{1000 * seconds:.0f} ms a sweep; {extra:.2f} GB beyond the input"
+        yield f"200 nodes, a million bins, {events:,} events", result
 
 
 if __name__ == "__main__":
-    main()
+    print_parts(speed, accuracy, coverage, blocks, scale)

@@ -3,9 +3,6 @@ units, by the method above. Written with `scan`, the network has no local rule a
 every change. Written layer by layer, the same network gets derived rules.
 """
 
-import logging
-import warnings
-
 import numpy as np
 import pymc as pm
 import pytensor
@@ -13,7 +10,7 @@ import pytensor.tensor as pt
 
 import pymc_bnp as bnp
 from tests.benchmarks.effective import cell, run
-from tests.benchmarks.tables import print_table
+from tests.benchmarks.tables import print_table, silence
 
 STEPS = {
     "`DiscreteGibbs`": (bnp.DiscreteGibbs, {}),
@@ -47,8 +44,7 @@ def measure(model, kind, options):
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
-    warnings.simplefilter("ignore")
+    silence()
     models = {"With `scan`": network(True), "Layer by layer": network(False)}
     print_table(
         [

@@ -1,11 +1,9 @@
-"""Effective draws a second on a weighted permutation, against compiled random swaps.
-
-The log-weight of each value at each place is normal, with standard deviation `roughness`. All
-samplers start from one warmed-up state. The effective sample size is that of the log-density, and
-the median over Hamming distances to five other draws. Time is CPU time after compilation.
+"""Effective draws a CPU second on a permutation of 500 items, as a multiple of those of a Numba
+loop of random swaps. The log-weight of each value at each place is normal, and the roughness is its
+standard deviation. All samplers start from one warmed-up state and keep 2,000 draws. The ESS is
+that of the log-density, and the median over Hamming distances to five other draws.
 """
 
-import argparse
 from time import process_time
 
 import arviz as az
@@ -14,6 +12,9 @@ import pymc as pm
 from numba import njit
 
 import pymc_bnp as bnp
+from tests.benchmarks.tables import print_table
+
+ITEMS, DRAWS, THINNING = 500, 2000, 500_000
 
 
 @njit
@@ -38,44 +39,35 @@ def run(step, order, draws):
     return np.array(kept)
 
 
+def measure(roughness, rng):
+    logs, places = rng.normal(0, roughness, (ITEMS, ITEMS)), np.arange(ITEMS)
+    with pm.Model():
+        order = bnp.Permutation("order", ITEMS)
+        pm.Potential("weights", pm.Data("logs", logs)[places, order].sum())
+        step = bnp.LocallyBalanced(order, rng=1)
+    *references, start = run(step, places, 600)[99::100]
+    random_swaps(logs, start.copy(), 1, 1, rng)
+    samplers = {
+        "Random swaps": lambda: random_swaps(logs, start.copy(), DRAWS, THINNING, rng),
+        "`LocallyBalanced`": lambda: run(step, start, DRAWS),
+    }
+    peer = None
+    for name, sample in samplers.items():
+        began, draws = process_time(), sample()
+        seconds, density = process_time() - began, logs[places, draws].sum(axis=1)
+        distances = [az.ess((draws != other).sum(axis=1)[None]) for other in references]
+        sizes = np.array([az.ess(density[None]), np.median(distances)])
+        peer = sizes / seconds if peer is None else peer
+        yield {
+            "Roughness": roughness,
+            "Sampler": name,
+            "Seconds": f"{seconds:.1f}",
+            "Mean log-density": f"{density.mean():,.1f}",
+            "ESS": "{:,.0f} and {:,.0f}".format(*sizes),
+            "Multiple": "{:.1f} and {:.1f}".format(*(sizes / seconds / peer)),
+        }
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--n", type=int, default=500)
-    parser.add_argument("--roughness", type=float, nargs="+", default=[3, 5])
-    parser.add_argument("--draws", type=int, default=2000)
-    parser.add_argument("--thinning", type=int, default=500_000, help="random swaps in a draw")
-    options = parser.parse_args()
-    n, rng = options.n, np.random.default_rng(0)
-    for roughness in options.roughness:
-        logs = rng.normal(0, roughness, (n, n))
-        with pm.Model():
-            order = bnp.Permutation("order", n)
-            pm.Potential("weights", pm.Data("logs", logs)[np.arange(n), order].sum())
-            default = bnp.LocallyBalanced(order, rng=1)
-            swaps_only = bnp.LocallyBalanced(order, sweeps=4, rng=2)
-        swaps_only._swaps.walks = 0
-        *references, start = run(default, np.arange(n), 600)[99::100]
-        random_swaps(logs, start.copy(), 1, 1, rng)
-        rates = None
-        for name, step in (
-            ("random swaps", None),
-            ("swaps only", swaps_only),
-            ("default", default),
-        ):
-            began = process_time()
-            if step is None:
-                draws = random_swaps(logs, start.copy(), options.draws, options.thinning, rng)
-            else:
-                draws = run(step, start, options.draws)
-            seconds = process_time() - began
-            density = logs[np.arange(n), draws].sum(axis=1)
-            distances = [az.ess((draws != other).sum(axis=1)[None]) for other in references]
-            sizes = np.array([az.ess(density[None]), np.median(distances)])
-            rates = sizes / seconds if rates is None else rates
-            ratios = sizes / seconds / rates
-            print(
-                f"roughness {roughness:g}, {name:12}: mean log-density {density.mean():.1f}, "
-                f"ESS {sizes[0]:.0f} (density) and {sizes[1]:.0f} (distance) in {seconds:.1f} s; "
-                f"{ratios[0]:.1f} and {ratios[1]:.1f} times random swaps",
-                flush=True,
-            )
+    rng = np.random.default_rng(0)
+    print_table([row for roughness in (1, 3, 5) for row in measure(roughness, rng)])

@@ -1,13 +1,13 @@
-"""Divergences, R-hat and error against the exact posterior, for each truncated process.
-
-Five weights have Poisson counts at an exposure of 20 and the rest have none. The family "naive" is
-`pm.Gamma(alpha / K)`, as a peer.
+"""Five weights have Poisson counts at an exposure of 20 (binomial ones for the beta process), and
+the rest have none. Each row is the worst of four fits with the default truncation: under PyMC's
+NUTS and nutpie, with the mass known and unknown, each with four chains of 1,000 draws. R-hat and
+ESS cover every log weight. The error is that of the posterior means of the used weights, the unused
+mass and `alpha` against exact ones, in Monte Carlo standard errors. The peer is `pm.Gamma(alpha /
+K)`, under nutpie with the mass known.
 """
 
 import argparse
 import itertools
-import logging
-import warnings
 
 import arviz as az
 import numpy as np
@@ -15,6 +15,7 @@ import pymc as pm
 from scipy import special, stats
 
 import pymc_bnp as bnp
+from tests.benchmarks.tables import print_table, silence
 
 EXPOSURE = 20
 COUNTS = (15, 9, 5, 3, 1)
@@ -26,8 +27,7 @@ FAMILIES = {
     "generalized": lambda alpha, **options: bnp.GeneralizedGammaProcess(
         "w", alpha, DISCOUNT, **options
     ),
-    "stable_beta": lambda alpha, **options: bnp.BetaProcess("w", alpha, 1, DISCOUNT, **options),
-    "naive": lambda alpha, K, method: pm.Gamma("w", alpha / K, 1, shape=K),
+    "peer": lambda alpha, K: pm.Gamma("w", alpha / K, 1, shape=K),
 }
 
 
@@ -35,11 +35,11 @@ def counts(K):
     return np.pad(COUNTS, (0, K - len(COUNTS)))
 
 
-def build(family, method, K, known):
+def build(family, K, known):
     with pm.Model() as model:
         alpha = 1.0 if known else pm.Gamma("alpha", 2, 2)
-        w = FAMILIES[family](alpha, K=K, method=method)
-        if "beta" in family:
+        w = FAMILIES[family](alpha, K=K)
+        if family == "beta":
             pm.Binomial("y", EXPOSURE, w, observed=counts(K))
         else:
             pm.Poisson("y", EXPOSURE * w, observed=counts(K))
@@ -61,7 +61,7 @@ def log_moment(family, alpha, K, power, misses):
 
 
 def exact_means(family, K, known):
-    """Return the posterior means of the used weights, the unused mass and alpha, for "iid"."""
+    """Return the posterior means of the used weights, the unused mass and alpha."""
     alpha = np.array([[1.0]]) if known else np.linspace(0.005, 12, 2400)[:, None]
     y = counts(K)
     evidence = log_moment(family, alpha, K, y, EXPOSURE - y)
@@ -83,48 +83,35 @@ def largest_error(idata, family, K, known):
     )
 
 
-def run(family, method, K, known, sampler, draws, seed=1):
-    idata = pm.sample(
-        draws,
-        chains=4,
-        cores=1,
-        model=build(family, method, K, known),
-        nuts_sampler=sampler,
-        random_seed=seed,
-        progressbar=False,
-        compute_convergence_checks=False,
-    )
+def run(family, K, known, sampler):
+    """Return the share of divergences, the largest R-hat, the least ESS and the largest error."""
+    options = {"chains": 4, "cores": 1, "quiet": True, "compute_convergence_checks": False}
+    idata = pm.sample(model=build(family, K, known), nuts_sampler=sampler, random_seed=1, **options)
     watched = idata.posterior.to_dataset().drop_vars("w")
-    has_exact = method == "iid" and family != "stable_beta"
+    return (
+        float(idata.sample_stats["diverging"].mean()),
+        max(float(value.max()) for value in az.rhat(watched).data_vars.values()),
+        min(float(value.min()) for value in az.ess(watched).data_vars.values()),
+        largest_error(idata, family, K, known),
+    )
+
+
+def measure(family, K):
+    settings = itertools.product((True, False), ("nutpie", "pymc"))
+    runs = [run(family, K, *item) for item in list(settings)[: 1 if family == "peer" else None]]
+    divergent, rhat, ess, error = np.transpose(runs)
     return {
-        "divergent %": 100 * float(idata.sample_stats["diverging"].mean()),
-        "R-hat": max(float(value.max()) for value in az.rhat(watched).data_vars.values()),
-        "least ESS": min(float(value.min()) for value in az.ess(watched).data_vars.values()),
-        "steps a draw": float(idata.sample_stats["n_steps"].mean()),
-        "error / MCSE": largest_error(idata, family, K, known) if has_exact else np.nan,
+        "Process": family,
+        "K": K,
+        "Divergent": f"{divergent.max():.2%}",
+        "R-hat": f"{rhat.max():.4f}",
+        "ESS": f"{ess.min():,.0f}",
+        "Error": f"{error.max():,.1f}",
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--families", nargs="+", default=["gamma"], choices=list(FAMILIES))
-    parser.add_argument("--methods", nargs="+", default=["iid"])
-    parser.add_argument("--K", nargs="+", type=int, default=[50, 500])
-    parser.add_argument("--mass", nargs="+", default=["known", "unknown"])
-    parser.add_argument("--samplers", nargs="+", default=["pymc", "nutpie"])
-    parser.add_argument("--draws", type=int, default=1000)
-    options = parser.parse_args()
-    logging.getLogger("pymc").setLevel(logging.ERROR)
-    warnings.simplefilter("ignore", RuntimeWarning)
-    for case in itertools.product(
-        options.families, options.methods, options.K, options.mass, options.samplers
-    ):
-        family, method, K, mass, sampler = case
-        if "beta" in family and method == "size_biased":
-            continue
-        result = run(family, method, K, mass == "known", sampler, options.draws)
-        print(*case, *(f"| {name} {value:.5g}" for name, value in result.items()), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    silence()
+    print_table([measure(name, K) for name in parser.parse_args().families for K in (50, 500)])

@@ -1,32 +1,29 @@
-"""Accuracy, speed and memory of sparse regression.
-
-    python -m tests.benchmarks.regression [parts] [--riboflavin riboflavin.csv] [--seconds 15]
-
-The parts are diabetes, twins, riboflavin, memory, stock, steps and lasso. Times leave out compiling.
+"""Errors are those of `summarize_selection`, against the enumeration of every model. On the
+riboflavin data of Buehlmann, Kalisch and Meier (2014), four chains start with 0, 5, 20 and 50
+random genes under a prior mean of 5, and run 15 CPU s each. The correlated problem has 200 rows and
+500 predictors, neighbours correlated at 0.9, and a normal slab; its reference is a longer run with
+another seed, and its ESS is the median over the uncertain bits. The lasso runs on the diabetes
+data.
 """
 
-import argparse
 import itertools
-import resource
-import subprocess
-import sys
+import os
 import time
+from pathlib import Path
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy.special import softmax
+from sklearn.datasets import load_diabetes
 
 import pymc_bnp as bnp
+from tests.benchmarks.memory import in_new_process, peak_gigabytes
+from tests.benchmarks.tables import print_parts
 
+SECONDS = 15
 QUIET = {"cores": 1, "progressbar": False, "compute_convergence_checks": False, "quiet": True}
-
-
-def diabetes_data():
-    from sklearn.datasets import load_diabetes
-
-    return load_diabetes(return_X_y=True)
 
 
 def enumerated(X, y, chance, g):
@@ -51,20 +48,22 @@ def against_enumeration(X, y, chance):
     with selection_model(X, y, chance, g=len(y)):
         table = bnp.summarize_selection(pm.sample(chains=4, random_seed=0, **QUIET))
     table["exact"] = enumerated(X, y, chance, len(y))
-    print(f"  largest error {abs(table.probability - table.exact).max():.4f} (target 0.01)")
     return table
 
 
-def diabetes(options):
-    against_enumeration(*diabetes_data(), 0.5)
+def diabetes():
+    table = against_enumeration(*load_diabetes(return_X_y=True), 0.5)
+    yield "Diabetes: largest error", f"{abs(table.probability - table.exact).max():.4f}"
 
 
-def twins(options):
+def twins():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(100, 10))
     X[:, 1] = 0.99 * X[:, 0] + np.sqrt(1 - 0.99**2) * X[:, 1]
     y = (X[:, 0] + X[:, 1]) / 2 + 0.5 * X[:, 2] + rng.normal(size=100)
-    print(against_enumeration(X, y, 0.01)[["probability", "mcse", "exact"]][:2].round(4))
+    pair = against_enumeration(X, y, 0.01)[:2]
+    result = "{:.3f} and {:.3f}; exactly {:.3f} and {:.3f}".format(*pair.probability, *pair.exact)
+    yield "Probabilities of two predictors correlated at 0.99", result
 
 
 class Clock:
@@ -87,37 +86,31 @@ def timed_chain(model, seconds, tune, seed, most=100_000, **options):
     )
 
 
-def riboflavin(options):
-    if options.riboflavin is None:
-        print("  skipped: give --riboflavin, a CSV file of y and the 4,088 genes")
-        return
-    X = pd.read_csv(options.riboflavin)
+def riboflavin():
+    X = pd.read_csv(Path(os.environ["BENCHMARK_DATA"], "riboflavin.csv"))
     y, columns, rng = X.pop("y"), X.shape[1], np.random.default_rng(0)
-    for g in options.g or [len(y)]:
-        model, estimates, draws = selection_model(X, y, 5 / columns, g=g), [], 0
-        for seed, size in enumerate((0, 5, 20, 50)):
-            start = {"z": (rng.permutation(columns) < size).astype(int)}
-            idata = timed_chain(model, options.seconds, 50, seed, 20_000, initvals=start)
-            estimates.append(bnp.summarize_selection(idata, model=model)["probability"])
-            draws += idata.posterior.sizes["draw"]
-        gap = np.ptp(estimates, axis=0).max()
-        print(f"  g = {g:g}: {draws:,} draws in 4 x {options.seconds:g} s", end="; ")
-        print(f"chains differ by at most {gap:.3f} (target 0.05)")
+    model, estimates = selection_model(X, y, 5 / columns), []
+    for seed, size in enumerate((0, 5, 20, 50)):
+        start = {"z": (rng.permutation(columns) < size).astype(int)}
+        idata = timed_chain(model, SECONDS, 50, seed, 20_000, initvals=start)
+        estimates.append(bnp.summarize_selection(idata, model=model)["probability"])
+    gap = np.ptp(estimates, axis=0).max()
+    yield "Riboflavin, 71 by 4,088: largest gap between chains", f"{gap:.3f}"
 
 
-def memory(options):
-    if options.parts != ["memory"]:
-        subprocess.run([sys.executable, "-m", "tests.benchmarks.regression", "memory"], check=True)
-        return
+def large_fit():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 20_000))
     y = X[:, :10].sum(axis=1) + rng.normal(size=500)
     with selection_model(X, y, 10 / 20_000):
         idata = pm.sample(50, tune=20, chains=1, random_seed=0, **QUIET)
         found = np.flatnonzero(bnp.summarize_selection(idata)["probability"] > 0.9)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
-    print(f"  peak {peak / 1e6:.0f} MB with the interpreter and X (target 1,000); found {found}")
+    np.testing.assert_array_equal(found, np.arange(10))
+    return peak_gigabytes()
+
+
+def memory():
+    yield "500 by 20,000: peak memory of 70 draws", f"{in_new_process(large_fit):.2f} GB"
 
 
 def correlated_data():
@@ -129,7 +122,7 @@ def correlated_data():
     return X, X[:, 30::60] @ np.resize([1.0, -0.7, 0.5, -0.4], 8) + rng.normal(size=200)
 
 
-def stock(options):
+def stock():
     X, y = correlated_data()
     ours = selection_model(X, y, 10 / 500, slab_scale=1.0)
     with pm.Model() as theirs:
@@ -137,66 +130,41 @@ def stock(options):
         beta = sigma * pm.Normal("standard_beta", shape=500)
         pm.Normal("y", pm.Flat("intercept") + X @ (z * beta), sigma, observed=y)
     # The reference is a longer run with another seed, so its own error counts against ours.
-    reference = timed_chain(ours, 2 * options.seconds, 100, 99, spike_slab_gibbs={"sweeps": 50})
+    reference = timed_chain(ours, 2 * SECONDS, 100, 99, spike_slab_gibbs={"sweeps": 50})
     truth = bnp.summarize_selection(reference, model=ours)["probability"].to_numpy()
     errors = []
-    for name, model in (("SpikeSlabRegression", ours), ("z * beta", theirs)):
-        z = timed_chain(model, options.seconds, 100, 0).posterior["z"]
+    for model in (ours, theirs):
+        z = timed_chain(model, SECONDS, 100, 0).posterior["z"]
         errors.append(np.sum((z.mean(("chain", "draw")).to_numpy() - truth) ** 2))
-        print(f"  {name}: {z.sizes['draw']:,} draws, squared error of frequencies {errors[-1]:.2g}")
-    print(f"  ratio {errors[1] / errors[0]:,.0f} (target 100)")
+    result = f"{errors[0]:.2g}, which is {errors[1] / errors[0]:,.0f}x below stock `z * beta`"
+    yield "Correlated: squared error of the frequencies after 15 s", result
 
 
-def steps(options):
+def steps():
     model = selection_model(*correlated_data(), 10 / 500, slab_scale=1.0)
     methods = bnp.SpikeSlabGibbs, bnp.DiscreteGibbs, bnp.LocallyBalanced, bnp.HammingBall
     for method in (*methods, bnp.BinaryHMC, pm.BinaryGibbsMetropolis):
-        step, seconds = method([model["z"]], model=model), options.seconds / 5
-        z = timed_chain(model, seconds, 20, 0, step=step).posterior["z"].to_numpy()
-        uncertain = np.flatnonzero(abs(z.mean(axis=(0, 1)) - 0.5) < 0.4)
-        ess = np.median([az.ess(z[..., j].astype(float), method="mean") for j in uncertain])
-        print(
-            f"  {method.__name__:22}{z.shape[1] / seconds:8,.0f} draws/s {ess / seconds:8,.1f} ESS/s"
-        )
+        z = timed_chain(model, 5, 20, 0, step=method([model["z"]], model=model)).posterior["z"]
+        uncertain = np.flatnonzero(abs(z.values.mean(axis=(0, 1)) - 0.5) < 0.4)
+        ess = np.median([az.ess(z.values[..., j].astype(float), method="mean") for j in uncertain])
+        yield f"Correlated: effective draws a second, `{method.__name__}`", f"{ess / 5:,.1f}"
 
 
-def lasso(options):
-    X, y = diabetes_data()
-    for label, penalty in (
-        ("lam = 0.237", {"lam": 0.237}),
-        ("hyperprior", {"lam_prior": (1, 1.78)}),
-    ):
+def lasso():
+    X, y = load_diabetes(return_X_y=True)
+    penalties = {"λ = 0.237": {"lam": 0.237}, "λ² ~ Gamma(1, 1.78)": {"lam_prior": (1, 1.78)}}
+    for label, penalty in penalties.items():
         with pm.Model() as model:
             bnp.BayesianLasso("fit", X, y, **penalty)
-            names, rates, runs = [item.name for item in model.free_RVs], [], []
+            names, rates = [item.name for item in model.free_RVs], []
             for step in (bnp.LassoGibbs(), pm.NUTS()):
                 clock = Clock()
-                runs.append(
-                    pm.sample(10_000, chains=1, step=step, callback=clock, random_seed=0, **QUIET)
-                )
-                ess = az.ess(runs[-1].posterior.to_dataset()[names])
+                run = pm.sample(10_000, chains=1, step=step, callback=clock, random_seed=0, **QUIET)
+                ess = az.ess(run.posterior.to_dataset()[names])
                 rates.append(min(float(ess[name].min()) for name in names) / clock.spent)
-        gibbs, nuts = (idata.posterior["fit_beta"] for idata in runs)
-        gap = abs((gibbs - nuts).mean(("chain", "draw")) / nuts.std(("chain", "draw"))).max()
-        lam = np.quantile(runs[0].posterior["fit_lam"], [0.5, 0.025, 0.975]).round(3)
-        print(f"  {label}: lam {lam}, medians {gibbs.median(('chain', 'draw')).values.round()}")
-        print(f"    means differ from NUTS's by at most {gap:.3f} posterior sd")
-        print(f"    least ESS/s {rates[0]:,.0f}, NUTS {rates[1]:,.0f}", end=": ")
-        print(f"ratio {rates[0] / rates[1]:.1f} (target 10)")
-    with pm.Model() as model:
-        bnp.BayesianLasso("fit", X, y, lam="empirical_bayes")
-    print(f"  empirical Bayes: lam {model['fit_lam'].eval():.4f}")
+        result = f"{rates[0]:,.0f}, which is {rates[0] / rates[1]:.1f}x NUTS's"
+        yield f"Lasso, {label}: least effective draws a second", result
 
-
-PARTS = {f.__name__: f for f in (diabetes, twins, riboflavin, memory, stock, steps, lasso)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=list(PARTS))
-    parser.add_argument("--riboflavin", help="a CSV file of y and the genes")
-    parser.add_argument("--g", type=float, nargs="+", help="for riboflavin; by default its rows")
-    parser.add_argument("--seconds", type=float, default=15, help="for each timed chain")
-    arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
-        print(part, flush=True)
-        PARTS[part](arguments)
+    print_parts(diabetes, twins, riboflavin, memory, stock, steps, lasso)

@@ -1,10 +1,10 @@
-"""Error of the marginals of Markov networks in UAI format, written in plain PyMC.
-
-The directory holds NAME.uai, with binary variables and factors of one or two of them, and the
-published marginals in NAME.uai.MAR. CPU time counts building the step and sampling.
+"""The mean error of the marginals of three binary networks from the UAI 2014 inference competition,
+written in plain PyMC, against the published ones. Two chains run at the default length with default
+options; the figures are the worst of three seeds. CPU time counts building the step on a warm
+cache. `DiscreteGibbs` gets as many visits to sites as tempering may take.
 """
 
-import argparse
+import os
 from pathlib import Path
 from time import process_time
 
@@ -14,6 +14,9 @@ import pytensor.tensor as pt
 
 import pymc_bnp as bnp
 from pymc_bnp.steps.tempered import VISITS
+from tests.benchmarks.tables import print_table, silence
+
+QUIET = {"quiet": True, "compute_convergence_checks": False}
 
 
 def read_network(path):
@@ -39,44 +42,33 @@ def build(size, groups):
     return model
 
 
+def run(model, method, seed, published, **options):
+    start = process_time()
+    with model:
+        step = method([model["x"]], **options)
+        idata = pm.sample(step=step, chains=2, cores=1, random_seed=seed, **QUIET)
+    errors = abs(idata.posterior["x"].mean(("chain", "draw")).to_numpy() - published)
+    return errors.mean(), process_time() - start, idata.sample_stats
+
+
+def measure(path):
+    model = build(*read_network(path))
+    published = np.array(path.with_suffix(".uai.MAR").read_text().split()[4::3], float)
+    bnp.Tempered([model["x"]], model=model)
+    runs = [run(model, bnp.Tempered, seed, published) for seed in range(3)]
+    errors, seconds, statistics = zip(*runs, strict=True)
+    plain = run(model, bnp.DiscreteGibbs, 0, published, sweeps=VISITS // published.size)
+    return {
+        "Network": path.stem,
+        "`Tempered`": f"{max(errors):.4f}",
+        "Seconds": f"{max(seconds):.1f}",
+        "Temperatures": max(int(item["bnp_temperatures"].max()) for item in statistics),
+        "Round trips": min(int(item["bnp_round_trips"].sum()) for item in statistics),
+        "`DiscreteGibbs`": f"{plain[0]:.4f}",
+    }
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("directory", type=Path)
-    parser.add_argument("--networks", nargs="+", help="by default, all in the directory")
-    parser.add_argument("--draws", type=int, default=1000)
-    parser.add_argument("--chains", type=int, default=2)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    options = parser.parse_args()
-    names = options.networks or sorted(path.stem for path in options.directory.glob("*.uai"))
-    if not names:
-        parser.error(f"{options.directory} holds no .uai file")
-    for name in names:
-        model = build(*read_network(options.directory / f"{name}.uai"))
-        published = np.array(
-            (options.directory / f"{name}.uai.MAR").read_text().split()[4::3], float
-        )
-        for seed in options.seeds:
-            sweeps = {}
-            for method in (bnp.Tempered, bnp.DiscreteGibbs):
-                start = process_time()
-                idata = pm.sample(
-                    options.draws,
-                    step=method([model["x"]], model=model, **sweeps),
-                    model=model,
-                    chains=options.chains,
-                    cores=1,
-                    random_seed=seed,
-                    quiet=True,
-                    compute_convergence_checks=False,
-                )
-                seconds = process_time() - start
-                errors = abs(idata.posterior["x"].mean(("chain", "draw")).to_numpy() - published)
-                line = f"{name:16} {method.__name__:14} mean error {errors.mean():.4f}, "
-                line += f"largest {errors.max():.3f}, {seconds:.1f} CPU s"
-                if method is bnp.Tempered:
-                    stats = idata.sample_stats
-                    line += f", {float(stats['bnp_temperatures'].mean()):.0f} temperatures"
-                    line += f", {int(stats['bnp_round_trips'].sum())} round trips"
-                print(line, flush=True)
-                # The peer gets about as many visits to sites as tempering may take.
-                sweeps = {"sweeps": VISITS // published.size}
+    silence()
+    paths = sorted(Path(os.environ["BENCHMARK_DATA"], "uai").glob("*.uai"))
+    print_table([measure(path) for path in paths])

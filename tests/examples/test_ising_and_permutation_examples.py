@@ -12,7 +12,8 @@ def test_denoising_beats_thresholding(tmp_path):
     assert after < before / 3
 
 
-def test_links_are_right_as_often_as_expected():
-    right, expected = record_matching.main([*SMALL, "--records", "60"])
+def test_links_are_right_as_often_as_expected(tmp_path):
+    figure = str(tmp_path / "figure.png")
+    right, expected = record_matching.main([*SMALL, "--records", "60", "--figure", figure])
     assert right > 0.8
     assert right == pytest.approx(expected, abs=0.1)
