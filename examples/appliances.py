@@ -8,6 +8,7 @@ appliance, all in watts. Without it, a home is simulated.
 """
 
 import argparse
+import csv
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -38,13 +39,32 @@ def simulate(minutes, rng):
     return meters.assign(Aggregate=power.sum(axis=1) + rng.normal(60, 10, minutes))
 
 
-def read(path):
-    record = pd.read_csv(path, index_col=0)
-    if "Aggregate" not in record or record.shape[1] < 2:
-        raise ValueError(f"{path} needs a column 'Aggregate' and one for each appliance")
-    record = record.set_axis(pd.to_datetime(record.index)).astype(float).sort_index()
-    if record.isna().any(axis=None) or record.index.diff().nunique() != 1:
-        raise ValueError(f"{path} needs evenly spaced times and no missing reading")
+def read(path, time_format="ISO8601", decimal="."):
+    table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", decimal=decimal)
+    table = table.dropna(how="all").rename(columns=str.strip)
+    table = table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed")]
+    table = table.rename(
+        columns={name: "Aggregate" for name in table if name.lower() == "aggregate"}
+    )
+    if "Aggregate" not in table or table.shape[1] < 3:
+        raise ValueError(
+            f"the first line must name the time, 'Aggregate' and the appliances, not {list(table)}"
+        )
+    stamps = table.pop(next((name for name in table if name.lower() == "time"), table.columns[0]))
+    times = pd.to_datetime(
+        stamps.astype(str).str.strip(), errors="coerce", utc=True, format=time_format
+    )
+    if times.isna().any():
+        raise ValueError(
+            f"cannot read the time {stamps[times.isna()].iloc[0]!r}: see --time-format"
+        )
+    record = table.apply(pd.to_numeric, errors="coerce").set_axis(times.dt.tz_localize(None))
+    for name in record.columns[~np.isfinite(record).all()]:
+        wrong = table[name][~np.isfinite(record[name].to_numpy())].iloc[0]
+        raise ValueError(f"{name!r} holds {wrong!r}, which is not a number: see --decimal")
+    record = record.sort_index().astype(float)
+    if len(record) < 4 or record.index.diff().nunique() != 1 or not record.index.is_unique:
+        raise ValueError("it needs four rows or more, at evenly spaced times with no gap or repeat")
     return record
 
 
@@ -131,13 +151,20 @@ def plot(total, meters, estimate, path):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data")
+    parser.add_argument("--time-format", default="ISO8601", help="such as '%%d/%%m/%%Y %%H:%%M'")
+    parser.add_argument("--decimal", default=".", help="the decimal mark")
     parser.add_argument("--minutes", type=int, default=5760, help="length of the simulation")
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--figure", default="appliances.png")
     options = parser.parse_args(arguments)
 
-    rng = np.random.default_rng(0)
-    record = read(options.data) if options.data else simulate(options.minutes, rng)
+    if options.data is None:
+        record = simulate(options.minutes, np.random.default_rng(0))
+    else:
+        try:
+            record = read(options.data, options.time_format, options.decimal)
+        except (OSError, ValueError, csv.Error) as error:
+            parser.error(f"{options.data}: {error}")
     calibration, meters = record[: len(record) // 2], record[len(record) // 2 :].copy()
     total = meters.pop("Aggregate")
     first, second = split(calibration, total, options.draws)

@@ -73,15 +73,16 @@ def conditional_inclusion(draws: SelectionDraws) -> Iterator[tuple[np.ndarray, n
     ]
     point = dict(zip(names, next(draws.each(*values)), strict=True))
     target = Target(source, model=model, point=point)
-    lower, upper = target.bounds
-    if (upper - lower > 1).any() and source.name not in ising_names(model):
-        yield from plain
-        return
+    spins = source.name in ising_names(model)
     [graph], name = model.replace_rvs_by_values([included]), target.variables[0].name
     for bits, *drawn in draws.each(included, *values):
         point = dict(zip(names, drawn, strict=True))
         if target.refresh(point) == -np.inf:
             raise ValueError(IMPOSSIBLE)
+        lower, upper = target.bounds
+        if (upper - lower > 1).any() and not spins:
+            yield bits, bits
+            continue
         low, high = (
             Interpreter({name: bound.reshape(point[name].shape)})(graph).astype(float)
             for bound in target.bounds

@@ -22,8 +22,7 @@ from pymc_bnp.distributions import discrete_hawkes_rule  # noqa: F401  (register
 from pymc_bnp.distributions.discrete_hawkes_likelihood import HawkesLogLikelihood, ListEvents
 from pymc_bnp.hawkes import simulation
 from pymc_bnp.hawkes.bases import normalised_basis
-from pymc_bnp.hawkes.counts import read_counts, trial_lengths, whole_counts
-from pymc_bnp.hawkes.events import MAX_CELLS
+from pymc_bnp.hawkes.counts import MAX_CELLS, read_counts, trial_lengths, whole_counts
 from pymc_bnp.hawkes.history import list_events
 from pymc_bnp.hawkes.simulation import simulate
 from pymc_bnp.internals import register_numba_draw

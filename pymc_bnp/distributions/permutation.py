@@ -98,7 +98,7 @@ class Permutation(Discrete):
     def dist(cls, n: Any, **kwargs: Any) -> Variable:
         length, shape = _length(n), kwargs.get("shape")
         if shape is not None:
-            _require_length("shape", shape[-1] if np.iterable(shape) else shape, length)
+            _require_length("shape", tuple(shape)[-1] if np.iterable(shape) else shape, length)
         return super().dist([length], **kwargs)
 
     def support_point(rv: Any, size: Any, n: Variable) -> Variable:

@@ -72,7 +72,7 @@ def _size(included: Variable, values: dict[Variable, np.ndarray], model: Any) ->
         return np.nan
     [graph] = model.replace_rvs_by_values([included])
     point = {model.rvs_to_values[variable].name: value for variable, value in values.items()}
-    return np.nan if is_random(graph) else np.count_nonzero(Interpreter(point)(graph))
+    return np.nan if is_random(graph) else int(np.count_nonzero(Interpreter(point)(graph)))
 
 
 def _starts_at(variable: Variable, start: np.ndarray) -> bool:

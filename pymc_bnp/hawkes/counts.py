@@ -10,6 +10,7 @@ from scipy import sparse
 
 MAX_COUNT = 2**31 - 1
 MAX_NODES = 2_000
+MAX_CELLS = 1_000_000_000
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from pymc_bnp.arguments import positive_number
+from pymc_bnp.hawkes.counts import MAX_CELLS
 
 MAX_BINS = 50_000_000
-MAX_CELLS = 1_000_000_000
 _DAY_MONTH_ORDER_UNKNOWN = r"\s*\d{1,2}[/.-]\d{1,2}[/.-]\d{2}"
 _ZONE_AT_END = r":\d\d(?:[.,]\d+)?\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 

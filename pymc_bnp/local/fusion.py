@@ -50,7 +50,7 @@ class SummedProduct(Stage):
     def _price(self, code: Code, from_left: bool, element: Position) -> tuple[str, str]:
         """Return the summand's change, and the number of sums that cannot be trusted."""
         product, buffer = self.product, self.buffer
-        step = code.let(product.step(code, product.operand(from_left), element))
+        step = code.let(product.step(code, product.side(from_left), element))
         total, doubts = code.let("0.0"), code.let("0")
         line = product.line(from_left, element)
         evaluation = Evaluation(code, self.summand.expression)

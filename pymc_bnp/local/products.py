@@ -110,7 +110,7 @@ class DenseProduct(Accumulator):
     def changed_operands(self, code: Code, changes: Changes) -> dict[bool, Change]:
         """Return what changed in the left operand (True) and in the right one (False)."""
         found = {
-            side: self.changed_in(code, self.operand(side), changes, side) for side in (True, False)
+            side: self.changed_in(code, self.side(side), changes, side) for side in (True, False)
         }
         return {side: change for side, change in found.items() if change}
 
@@ -127,7 +127,7 @@ class DenseProduct(Accumulator):
         for from_left, change in operands.items():
             self._add(code, from_left, change)
 
-    def operand(self, left: bool) -> Load:
+    def side(self, left: bool) -> Load:
         return self.left if left else self.right
 
     def line(self, from_left: bool, element: Position) -> Box:
@@ -138,14 +138,14 @@ class DenseProduct(Accumulator):
         self, code: Code, from_left: bool, element: Position, at: Position, fresh: bool = False
     ) -> str:
         """Return what multiplies an element of an operand at one place of its line."""
-        other, (*batch, row, column) = self.operand(not from_left), element.axes
+        other, (*batch, row, column) = self.side(not from_left), element.axes
         reads = (column, at.axes[-1]) if from_left else (at.axes[-2], row)
         source = Position.from_axes(other.shape, (*batch, *reads))
         return self.value(code, other, source, committed=from_left and not fresh)
 
     def _add(self, code: Code, from_left: bool, change: Change, fresh: bool = False) -> None:
         with change.each(code) as element:
-            step = (self.value if fresh else self.step)(code, self.operand(from_left), element)
+            step = (self.value if fresh else self.step)(code, self.side(from_left), element)
             step = code.let(step)
             with code.block(f"if {step} != 0"), self.line(from_left, element).each(code) as at:
                 factor = self.factor(code, from_left, element, at, fresh)
@@ -160,7 +160,7 @@ class DenseProduct(Accumulator):
         with code.block(f"if {doubts} > {change.count / VECTOR_GAIN}"):
             with change.each(code) as at:
                 code.line(f"{self.buffer.at(at.flat)} = 0")
-            whole = Box(self.operand(from_left).shape, _line_index(from_left, change.index))
+            whole = Box(self.side(from_left).shape, _line_index(from_left, change.index))
             self._add(code, from_left, whole, fresh=True)
         with code.block("else"):
             super()._repair(code, change, doubts)

@@ -71,7 +71,7 @@ def _floats(data: Any, name: str) -> np.ndarray:
         array = np.ma.asarray(data)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
-        return np.asarray(array.astype(float, copy=False).filled(np.nan))
+        return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of real numbers: {error}") from error
 

@@ -78,6 +78,7 @@ def _lasso_of(y: Variable, model: Any) -> Lasso | None:
         and (X.ndim, beta.ndim, intercept.ndim, sigma.ndim, lam.ndim) == (2, 1, 0, 0, 0)
         and not (is_random(X) or is_random(observed))
         and sigma not in free_parents([lam], model)
+        and all(model.rvs_to_transforms[item] is None for item in (beta, intercept))
         and model.rvs_to_transforms[sigma] is pm.distributions.transforms.log
     ):
         return None

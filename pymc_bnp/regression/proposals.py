@@ -18,7 +18,7 @@ jit = njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 PANEL_WIDTH = 512
 # Rows of the Gram matrix that are kept: at most this many, in about this many elements.
 MOST_ROWS, FEWEST_ROWS, ELEMENTS = 1024, 64, 1 << 22
-ONE, SMALLEST_PIVOT, SMALLEST_SHARE, SMALLEST_WEIGHT = np.float32([1, 1e-5, 1e-7, 1e-15])
+ONE, SMALLEST_PIVOT, SMALLEST_SHARE, SMALLEST_WEIGHT = map(np.float32, [1, 1e-5, 1e-7, 1e-15])
 
 
 class Proposals(NamedTuple):

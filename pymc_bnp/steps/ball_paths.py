@@ -428,9 +428,12 @@ def redraw_paths(
         for chain in range(chains):
             before[time, chain] = kernel.value_of(handle, sites[time, chain])
     work = _new_pass(before.copy(), ball)
-    # A ball that holds every state is the same around any centre.
-    for time in range(times if ball.radius < chains else 0):
-        _apply(ball, below(len(ball.parent), rng), work.centres[time])
+    # A ball of every state needs no random centre, but its roughness must not depend on the path.
+    for time in range(times):
+        if ball.radius < chains:
+            _apply(ball, below(len(ball.parent), rng), work.centres[time])
+        else:
+            work.centres[time, :] = 0
     _set(handle, sites, work.centres)
 
     largest = max(

@@ -9,6 +9,7 @@ from numba import njit
 
 from pymc_bnp.local import kernel
 from pymc_bnp.steps.choice import below, pick, shuffle
+from pymc_bnp.steps.probes import smooth_move, tempered_density
 
 COMPLEMENT, XOR, ANY_OF_TWO, FOLD, ANY_OF_THREE, BIRTH_OR_DEATH, SPLIT_OR_MERGE = range(7)
 # Each proposal is of a kind drawn from this list.
@@ -52,14 +53,13 @@ def read_patterns(matrix: Matrix, chosen: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def write_pattern(matrix: Matrix, chosen: np.ndarray, row: int, pattern: int) -> float:
-    """Commit one row's pattern; return the finite part of the change of log-density."""
+    """Commit one row's pattern; return the finite part of the change, or NaN if it was rough."""
     handle, first, _, counts = matrix
     change = 0.0
     for bit, k in enumerate(chosen):
         site, value = first + row * len(counts) + k, (pattern >> bit) & 1
         if kernel.value_of(handle, site) != value:
-            kernel.commit(handle, site, value)
-            change += kernel.finite_change(handle)
+            change += smooth_move(handle, site, value)
             counts[k] += 2 * value - 1
     return change
 
@@ -121,6 +121,11 @@ def swap_patterns(
         if before[row] == one or before[row] == other:
             change += write_pattern(matrix, chosen, row, one + other - before[row])
             moved = True
+    if np.isnan(change):
+        after, change = read_patterns(matrix, chosen), tempered_density(handle)
+        write_patterns(matrix, chosen, before)
+        change -= tempered_density(handle)
+        write_patterns(matrix, chosen, after)
     change += np.log(choose_columns(counts, chosen, False, rng) / forward)
     if kernel.is_allowed(handle) and change > np.log(1.0 - rng.random()):
         return moved
@@ -142,7 +147,7 @@ def allocate(
     With one column, a row joins it or not. With two, a row of the first stays, moves or takes
     both. The first rows of `order`, one for each column, are anchors and hold that column alone.
     Without `draw`, the rows take the given `patterns`. Return the change of log-density and the
-    log-probability of the choices; that is -inf if they lead nowhere.
+    log-probability of the choices; that is -inf if they lead nowhere, or past a huge penalty.
     """
     handle, _, rows, counts = matrix
     width = len(chosen)
@@ -160,7 +165,7 @@ def allocate(
             change += write_pattern(matrix, chosen, row, options[i])
             changes[i] = change if kernel.is_allowed(handle) else -np.inf
             top = max(top, changes[i])
-        if top == -np.inf:
+        if top == -np.inf or np.isnan(change):
             return change, -np.inf
         total = 0.0
         for i in range(width + 1):
@@ -245,9 +250,11 @@ def shrink(matrix: Matrix, width: int, rng: np.random.Generator) -> bool:
                 order[other], order[place] = order[place], order[other]
                 break
     margin = -log_choice_odds(counts, before, width) - np.log(1.0 - rng.random())
-    margin += write_patterns(matrix, chosen, after)
+    change = write_patterns(matrix, chosen, after)
     # The way back has probability at most 1, so most rejections need not retrace it.
-    accept = kernel.is_allowed(handle) and margin > 0
-    accept = accept and margin + allocate(matrix, chosen, order, before, False, rng)[1] > 0
+    accept = kernel.is_allowed(handle) and (np.isnan(change) or margin + change > 0)
+    if accept:
+        change_back, log_probability = allocate(matrix, chosen, order, before, False, rng)
+        accept = margin - change_back + log_probability > 0
     write_patterns(matrix, chosen, after if accept else before)
     return accept

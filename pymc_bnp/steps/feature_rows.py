@@ -9,6 +9,7 @@ from numba import njit
 
 from pymc_bnp.local import kernel
 from pymc_bnp.steps.choice import below
+from pymc_bnp.steps.probes import smooth_move, tempered_density
 
 # A row tries one birth or death for every so many columns that no other row has.
 COLUMNS_PER_TRY = 8
@@ -67,21 +68,34 @@ def exchange(
         odds = lacks / (has + 1)
     elif lost == 2:
         odds = has / (lacks + 1)
-    change = np.log(odds)
     for held, number in ((0, gained), (1, lost)):
         for i in range(number):
             j = i + below(sizes[held] - i, rng)
             lists[held, i], lists[held, j] = lists[held, j], lists[held, i]
-            kernel.commit(handle, start + lists[held, i], 1 - held)
-            change += kernel.finite_change(handle)
-    accept = kernel.is_allowed(handle) and change > np.log(1.0 - rng.random())
+    change = _trade(handle, start, lists, gained, lost)
+    if np.isnan(change):
+        change = tempered_density(handle)
+        _trade(handle, start, lists, gained, lost)
+        change -= tempered_density(handle)
+        _trade(handle, start, lists, gained, lost)
+    if not (kernel.is_allowed(handle) and change > np.log((1.0 - rng.random()) / odds)):
+        _trade(handle, start, lists, gained, lost)
+        return False
     for held, number in ((0, gained), (1, lost)):
         for i in range(number):
-            if accept:
-                counts[lists[held, i]] += 1 - 2 * held
-            else:
-                kernel.commit(handle, start + lists[held, i], held)
-    return accept
+            counts[lists[held, i]] += 1 - 2 * held
+    return True
+
+
+@njit(cache=True)
+def _trade(handle: int, start: int, lists: np.ndarray, gained: int, lost: int) -> float:
+    """Flip the first cells of both lists, and return the change, or NaN if it was rough."""
+    change = 0.0
+    for held, number in ((0, gained), (1, lost)):
+        for i in range(number):
+            site = start + lists[held, i]
+            change += smooth_move(handle, site, 1 - kernel.value_of(handle, site))
+    return change
 
 
 @njit(cache=True)

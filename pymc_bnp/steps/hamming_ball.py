@@ -22,7 +22,7 @@ from pymc_bnp.steps.blocks import fixed_blocks
 from pymc_bnp.steps.chain_groups import deal_chains, find_grids, largest_group, markov_chains
 from pymc_bnp.steps.choice import below, pick_from_logs, shuffle
 from pymc_bnp.steps.local_step import LocalStep, Variables
-from pymc_bnp.steps.probes import ROUGH, warn_of_roughness
+from pymc_bnp.steps.probes import ROUGH, tempered_density, warn_of_roughness
 
 MAX_BALL = 1_000_000
 # No ball of a larger radius is within the limit, unless it is a whole block of fewer sites.
@@ -73,12 +73,6 @@ def _go_to(handle: int, block: np.ndarray, counts: np.ndarray, radius: int, stat
 
 
 @njit(cache=True)
-def _tempered_density(handle: int) -> float:
-    total = kernel.log_density(handle, False)
-    return total * kernel.inverse_temperature(handle) if total > -np.inf else total
-
-
-@njit(cache=True)
 def _price_ball(
     handle: int,
     block: np.ndarray,
@@ -97,7 +91,7 @@ def _price_ball(
     """
     logs[0] = 0.0 if centre_allowed else -np.inf
     if absolute:
-        logs[0] = _tempered_density(handle)
+        logs[0] = tempered_density(handle)
     state, depth, position, offset, largest = 1, 0, 0, 0, 0.0
     levels[0] = 0.0
     while depth > 0 or position < block.size:
@@ -118,7 +112,7 @@ def _price_ball(
             level = levels[depth] + kernel.finite_change(handle)
             logs[state] = level if change > -np.inf else -np.inf
             if absolute:
-                logs[state] = _tempered_density(handle)
+                logs[state] = tempered_density(handle)
             state += 1
             if descend:
                 path[depth, 0], path[depth, 1], path[depth, 2] = position, offset, old

@@ -64,7 +64,7 @@ class IsingExchange(BlockedStep):
     """
 
     name = "ising_exchange"
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, tuple[type, list]] = {
         "bnp_exchange_acceptance": (np.float64, []),
         "bnp_exchange_exact": (bool, []),
     }

@@ -156,7 +156,7 @@ class LangevinMoves:
             chance = math.exp(min(0.0, log_ratio - log_chance(handle, starts, forward, there)))
             accepted += chance
             if rng.random() < chance:
-                moves += np.count_nonzero(here != there)
+                moves += int(np.count_nonzero(here != there))
                 here, density, forward, backward = there, new_density, backward, forward
         kernel.load(target.handle, here)
         moves += random_changes(target.handle, min(sweeps, here.size), rng)

@@ -70,6 +70,7 @@ class LocalStep(BlockedStep):
         """Move the Target's sites; return the number of site changes and the acceptance rate."""
         raise NotImplementedError
 
+    @uninterrupted()
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
         if self.target.refresh(point) == -np.inf:
             raise SamplingError(
@@ -78,8 +79,7 @@ class LocalStep(BlockedStep):
                 "begun, a sum may equal a limit but for rounding: give the limit some slack."
             )
         self._follow_target()
-        with uninterrupted():
-            moves, acceptance = self._advance(self.sweeps)
+        moves, acceptance = self._advance(self.sweeps)
         statistics = {
             "bnp_moves": moves,
             "bnp_acceptance": acceptance,

@@ -24,6 +24,20 @@ def move(handle: int, site: int, value: int) -> float:
 
 
 @njit(cache=True)
+def smooth_move(handle: int, site: int, value: int) -> float:
+    """As `move`, but return NaN for a change that would swamp a sum."""
+    change = move(handle, site, value)
+    return change if abs(change) <= ROUGH else np.nan
+
+
+@njit(cache=True)
+def tempered_density(handle: int) -> float:
+    """Return the log-density on the scale of the changes: slow, but immune to huge penalties."""
+    total = kernel.log_density(handle, False)
+    return total * kernel.inverse_temperature(handle) if total > -np.inf else total
+
+
+@njit(cache=True)
 def probe(handle: int, site: int, value: int) -> tuple[float, int]:
     """Return the change of the finite part, and the violations, if the site took the value."""
     if kernel.is_allowed(handle) and kernel.delta(handle, site, value) > -np.inf:

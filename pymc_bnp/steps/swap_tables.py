@@ -80,7 +80,7 @@ def _scale(logs: np.ndarray) -> tuple[np.ndarray, float]:
         previous, scales = scales, 1 / ((1 / (weights @ scales)) @ weights)
     logs += np.log(scales)
     logs -= np.log(weights @ scales)[:, None]
-    return weights, abs(np.log(scales / previous)).max()
+    return weights, float(abs(np.log(scales / previous)).max())
 
 
 def tabulate(handle: int, sites: np.ndarray) -> Table:
@@ -270,5 +270,6 @@ def rotate_cycles(table: Table, order: np.ndarray, walks: int, rng: np.random.Ge
 def compile_moves(handle: int, rng: np.random.Generator) -> int:
     """Run each kernel on an empty permutation, so that forked chains inherit it."""
     order = np.zeros(0, np.int64)
-    table = Table(*[_read_logs(handle, order)] * 4, order)
+    logs = _read_logs(handle, order)
+    table = Table(logs, logs, logs, logs, order)
     return informed_swaps(table, order, 0, 0, rng) + rotate_cycles(table, order, 0, rng)

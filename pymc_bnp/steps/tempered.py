@@ -82,7 +82,7 @@ class Tempered(BlockedStep):
     """
 
     name = "tempered"
-    stats_dtypes_shapes = LocalStep.stats_dtypes_shapes | {
+    stats_dtypes_shapes: dict[str, tuple[type, list]] = LocalStep.stats_dtypes_shapes | {
         "bnp_round_trips": (np.int64, []),
         "bnp_temperatures": (np.int64, []),
     }
@@ -166,7 +166,8 @@ class Tempered(BlockedStep):
         self._gaps = np.full(self._ladder.size - 1, BEST_GAP)
         self._replicas: Replicas | None = None
         self._reference: Point | None = None
-        self._scans_for_trip, self._log_levels = 8.0, None
+        self._scans_for_trip = 8.0
+        self._log_levels: float | None = None
         self._langevin: dict[int, LangevinMoves] = {}
 
     @property

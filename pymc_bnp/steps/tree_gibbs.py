@@ -123,25 +123,26 @@ def read_tables(
 
     for node in range(len(sites)):
         if forest.reached_by[node] == -1:
-            lower, upper = kernel.bounds(handle, sites[node])
-            for value in range(lower, upper + 1):
-                change, violations = 0.0, 0
-                if value != kernel.value_of(handle, sites[node]):
-                    change, violations = probe(handle, sites[node], value)
-                at, largest = starts[node] + value - lower, max(largest, abs(change))
-                beliefs[at] = -np.inf if violations + excess[at] else change
+            lower, fewest = kernel.bounds(handle, sites[node])[0], 1 << 62
+            for at in range(starts[node], starts[node + 1]):
+                beliefs[at], violations = probe(handle, sites[node], lower + at - starts[node])
+                excess[at] += violations
+                largest, fewest = max(largest, abs(beliefs[at])), min(fewest, excess[at])
+            for at in range(starts[node], starts[node + 1]):
+                beliefs[at] = beliefs[at] if excess[at] == fewest else -np.inf
     return tables, beliefs, largest
 
 
 @njit(cache=True)
-def _assign(handle: int, sites: np.ndarray, offsets: np.ndarray) -> int:
-    moves = 0
+def _assign(handle: int, sites: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Set each site to its lower bound plus its offset, and return the offsets that they had."""
+    before = np.empty(sites.size, np.int64)
     for node, site in enumerate(sites):
-        value = kernel.bounds(handle, site)[0] + offsets[node]
-        if value != kernel.value_of(handle, site):
-            kernel.commit(handle, site, value)
-            moves += 1
-    return moves
+        lower = kernel.bounds(handle, site)[0]
+        before[node] = kernel.value_of(handle, site) - lower
+        if before[node] != offsets[node]:
+            kernel.commit(handle, site, lower + offsets[node])
+    return before
 
 
 @njit(cache=True)
@@ -230,12 +231,16 @@ class TreeGibbs(LocalStep):
     def _redraw(self, sites: np.ndarray, forest: Forest | None) -> int:
         handle = self.target.handle
         if forest is not None:
+            # Whether the tables are rough must not depend on the values that they will replace.
+            before = _assign(handle, sites, np.zeros(sites.size, np.int64))
             tables, beliefs, largest = read_tables(handle, sites, forest)
             if largest <= ROUGH:
                 drawn = np.empty((1, sites.size), np.int64)
                 messages.collect(forest, tables, beliefs)
                 messages.draw(forest, tables, beliefs, self.rng, drawn)
-                return _assign(handle, sites, drawn[0])
+                _assign(handle, sites, drawn[0])
+                return int(np.count_nonzero(drawn[0] != before))
+            _assign(handle, sites, before)
             warn_of_roughness("TreeGibbs")
         return _redraw_singly(handle, sites, int(self._sizes.max(initial=1)), self.rng)
 

@@ -16,6 +16,7 @@ from pymc_bnp.steps import feature_gibbs
 from pymc_bnp.steps.feature_rows import update_rows
 from tests.features.planted import SETS, observe, planted_images, recovered
 from tests.local.comparison import UNCOMPILED
+from tests.steps.joint_law import Law
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc_bnp.FullColumnsWarning")
 
@@ -85,6 +86,19 @@ def test_each_move_keeps_the_enumerated_law_and_fails_if_mispriced(rugged, name)
     assert p_value > 0.001
     assert moved > 0.05
     assert after_one_move(rugged, MOVES[name], power=0.7, chains=15_000)[0] < 1e-6
+
+
+def test_moves_pass_through_a_huge_penalty_without_losing_the_other_terms():
+    weights = np.random.default_rng(0).normal(size=(3, 3))
+
+    def log_density(Z):
+        return (weights * Z).sum((-2, -1)) - 1e20 * abs(Z[..., :2, :].sum(-1) - 1).sum(-1)
+
+    with pm.Model() as model:
+        pm.Potential("one_each", log_density(Z := pm.Bernoulli("Z", 0.5, shape=(3, 3))))
+        step = bnp.FeatureGibbs(Z, compile_kwargs=UNCOMPILED)
+    law = Law([2] * 9, lambda states: log_density(states.reshape(-1, 3, 3)))
+    law.assert_kept(step, model.initial_point(), power=0.8)
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def check_moments(model, step, expected):
 def test_exchange_matches_quadrature_and_survives_pickling(observed_model):
     model, step, expected = observed_model
     first = check_moments(model, step, expected)
-    second = check_moments(model, cloudpickle.loads(cloudpickle.dumps((model, step)))[1], expected)
+    second = check_moments(*cloudpickle.loads(cloudpickle.dumps((model, step))), expected)
     np.testing.assert_array_equal(first, second)
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
+from pymc.model.transform.conditioning import change_value_transforms
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.sampling.mcmc import assign_step_methods
 from scipy import stats
@@ -147,6 +148,8 @@ def test_it_claims_only_what_it_can_draw():
     with pytest.raises(ValueError, match="must also hold"):
         bnp.LassoGibbs([model["fit_beta"]], model=model)
     assert list(assigned(pm.do(model, {"fit_sigma": 1.0}))) == [pm.NUTS]
+    positive = change_value_transforms(model, {model["fit_beta"]: pm.distributions.transforms.log})
+    assert list(assigned(positive)) == [pm.NUTS]
     with model:
         pm.Normal("hint", model["fit_lam"], observed=1.0)
         assert assigned(model) == {bnp.LassoGibbs: three, pm.NUTS: ["fit_lam_squared_log__"]}

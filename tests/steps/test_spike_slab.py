@@ -37,6 +37,18 @@ def test_swaps_keep_the_joint_law(slab, informed, only_swaps):
     assert result.passed and result.moved > 0.4 and (informed or not result.connected)
 
 
+@pytest.mark.parametrize("coding", ["binary", "spin"])
+def test_the_bits_may_have_an_ising_prior(coding, only_swaps):
+    X, y = oracle.data()
+    with pm.Model() as model:
+        z = bnp.Ising("z", (2, 3), 0.5, np.linspace(-1, 0.5, 6), coding=coding)
+        bits = z.ravel() > 0 if coding == "spin" else z.ravel()
+        bnp.SpikeSlabRegression("y", X, bits, g=0.5, observed=y)
+    assert list(assign_step_methods(model)[1]) == [bnp.SpikeSlabGibbs]
+    result = invariance(bnp.SpikeSlabGibbs([z], sweeps=1, swaps=5, model=model), model)
+    assert result.passed and result.moved > 0.3
+
+
 def test_swaps_without_their_correction_fail(only_swaps, monkeypatch):
     monkeypatch.setattr(spike_slab, "informed_swaps", bit_swaps.informed_swaps.py_func)
     monkeypatch.setattr(bit_swaps, "_pick_column", lambda weights, *_: int(weights.argmax()))

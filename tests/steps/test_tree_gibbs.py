@@ -92,6 +92,17 @@ def test_a_huge_penalty_is_survived_with_a_warning(model):
         law.assert_kept(step, point, draws=4000)
 
 
+@pytest.mark.filterwarnings("ignore:TreeGibbs met a change")
+def test_penalties_that_are_huge_only_together_do_not_bias_the_law():
+    def log_density(z):
+        return 6 * z[..., 0] + ((2 - 4e10 * z[..., :1]) * z[..., 1:]).sum(-1)
+
+    with pm.Model() as model:
+        pm.Potential("hub", log_density(z := pm.Bernoulli("z", 0.5, shape=4)))
+        step = bnp.TreeGibbs([z], compile_kwargs=UNCOMPILED)
+    Law([2] * 4, log_density).assert_kept(step, model.initial_point())
+
+
 def test_dropping_a_factor_to_break_a_cycle_fails(model, monkeypatch):
     def all_but_one(factors):
         return as_factors(scopes_of(forests.maximal_factors(factors))[1:], 6)
