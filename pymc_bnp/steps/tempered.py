@@ -93,7 +93,7 @@ class Tempered(BlockedStep):
         *,
         kernel: Any = None,
         replicas: int | None = None,
-        hottest: float = 0.0,
+        hottest: float | Real = 0.0,
         sweeps: int | None = None,
         model: pm.Model | None = None,
         rng: Any = None,

@@ -21,18 +21,23 @@ from tests.benchmarks.tables import print_table
 MODELS = {build.__name__: build for build in workloads.MAIN + workloads.OTHERS}
 
 
-def site_times(steps, point, seconds=3.0):
-    """Return nanoseconds a site for each step. They take turns, so that noise hits all alike."""
+def warmed(model):
+    step, point = bnp.DiscreteGibbs([model["z"]], model=model, rng=0), model.initial_point()
     for _ in range(20):
-        point, _ = steps[0].step(point)
-    times = [[] for _ in steps]
-    for _ in range(5):
-        for step, own in zip(steps, times, strict=True):
-            current, stop = point, process_time() + seconds / 5 / len(steps)
+        point, _ = step.step(point)
+    return step, point
+
+
+def site_times(runs):
+    """Return nanoseconds a site for each step and start. They take turns, to share the noise."""
+    times = [[] for _ in runs]
+    for _ in range(10):
+        for (step, point), own in zip(runs, times, strict=True):
+            current, stop = point, process_time() + 0.15
             while (start := process_time()) < stop:
                 current, _ = step.step(current)
-                own.append(process_time() - start)
-    return [1e9 * np.median(own) / point["z"].size for own in times]
+                own.append((process_time() - start) / point["z"].size)
+    return [1e9 * np.median(own) for own in times]
 
 
 def build_seconds(name):
@@ -43,12 +48,12 @@ def build_seconds(name):
 
 
 def measure(name, builds):
-    model, large = MODELS[name](), MODELS[name](10)
-    steps = [bnp.DiscreteGibbs([model["z"]], model=model, rng=0), workloads.stock_step(model)]
+    model = MODELS[name]()
+    step, point = warmed(model)
+    runs = [(step, point), warmed(MODELS[name](10)), (workloads.stock_step(model), point)]
     if name in LOOPS:
-        steps.append(HandLoop([model["z"]], workload=name, model=model))
-    ours, stock, *loop = site_times(steps, model.initial_point())
-    (grown,) = site_times([bnp.DiscreteGibbs([large["z"]], model=large)], large.initial_point(), 1)
+        runs.append((HandLoop([model["z"]], workload=name, model=model), point))
+    ours, grown, stock, *loop = site_times(runs)
     return {
         "Model": f"`{name}`",
         "ns a site": f"{ours:,.0f}",
