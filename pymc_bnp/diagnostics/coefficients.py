@@ -7,13 +7,13 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from pymc_bnp.diagnostics.discrete_draws import samples_of
 from pymc_bnp.diagnostics.regression_draws import (
     IMPOSSIBLE,
     SelectionDraws,
     choose,
     evaluate_draws,
     model_or_context,
-    posterior_of,
 )
 from pymc_bnp.distributions.spike_slab import predictor_labels, spike_slab_variables
 from pymc_bnp.interrupts import uninterrupted
@@ -90,7 +90,7 @@ def predict_regression(
         Over ``(chain, draw, row)``: `mu`, the regression function, and `y`, which adds the noise.
         A DataFrame's index labels the rows.
     """
-    posterior, model = posterior_of(idata), model_or_context(model)
+    posterior, model = samples_of(idata), model_or_context(model)
     rng = np.random.default_rng(random_seed)
     lassos = {item.name: item for item in find_lassos(model)}
     candidates = lassos | dict.fromkeys(item.name for item in spike_slab_variables(model))
@@ -99,7 +99,7 @@ def predict_regression(
         intercept, beta, sigma = map(np.array, zip(*drawn, strict=True))
         values = _new_rows(X, predictor_labels(lasso.X, lasso.beta, model), beta.shape[1])
     else:
-        draws = SelectionDraws(posterior, var_name, model)
+        draws = SelectionDraws(idata, var_name, model)
         values = _new_rows(X, draws.labels if draws.named else None, draws.columns)
         intercept, beta, sigma = _draw(draws, rng)
     mean = intercept[:, None] + beta @ values.T

@@ -11,6 +11,7 @@ import xarray as xr
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
 
+from pymc_bnp.diagnostics.discrete_draws import samples_of
 from pymc_bnp.distributions.spike_slab import (
     predictor_labels,
     spike_slab_parameters,
@@ -21,17 +22,6 @@ from pymc_bnp.regression.marginal import included_columns
 from pymc_bnp.regression.models import free_parents
 
 IMPOSSIBLE = "A draw in idata is impossible under this model and its present data"
-
-
-def posterior_of(idata: Any) -> xr.Dataset:
-    """Return the draws, given a DataTree, its posterior group or a Dataset."""
-    if isinstance(idata, xr.DataTree):
-        idata = (idata["posterior"] if "posterior" in idata.children else idata).to_dataset()
-    if not isinstance(idata, xr.Dataset) or not {"chain", "draw"} <= set(idata.dims):
-        raise TypeError("idata must be the result of pm.sample, with chain and draw dimensions")
-    if not idata.sizes["chain"] * idata.sizes["draw"]:
-        raise ValueError("idata holds no draws")
-    return idata
 
 
 def model_or_context(model: Any) -> Any:
@@ -96,7 +86,7 @@ class SelectionDraws:
     """One `SpikeSlabRegression` and a trace of its model."""
 
     def __init__(self, idata: Any, var_name: str | None, model: Any) -> None:
-        self.posterior, self.model = posterior_of(idata), model_or_context(model)
+        self.posterior, self.model = samples_of(idata), model_or_context(model)
         self.shape = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
         candidates = {variable.name: variable for variable in spike_slab_variables(self.model)}
         # The bits' name is as natural a way to ask.

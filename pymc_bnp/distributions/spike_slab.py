@@ -15,6 +15,7 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.op import RandomVariable
 
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.distributions import spike_slab_rule  # noqa: F401  (registers the rule)
 from pymc_bnp.distributions.spike_slab_likelihood import SpikeSlabLogLikelihood
 from pymc_bnp.distributions.spike_slab_start import (
@@ -275,16 +276,13 @@ def _in_order(name: str, values: Any, labels: pd.Index | None) -> Any:
 
 
 def _positive(name: str, value: Any, most_axes: int) -> Variable:
-    try:
-        tensor = pt.as_tensor(value if isinstance(value, Variable) else np.array(value, float))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a number or a tensor, got {value!r}") from error
+    tensor = float_tensor(name, value)
     if tensor.ndim > most_axes:
         raise ValueError(f"{name} must be a scalar" + " or a vector" * most_axes)
     known = known_value(tensor)
     if known is not None and not np.all((known > 0) & (known < np.inf)):
         raise ValueError(f"{name} must be positive and finite, got {known}")
-    return pt.atleast_1d(tensor.astype("float64"))
+    return pt.atleast_1d(tensor)
 
 
 def _forced_columns(forced: Any, labels: pd.Index | None, columns: int | None) -> np.ndarray:

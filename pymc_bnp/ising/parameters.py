@@ -10,6 +10,7 @@ import xarray as xr
 from pytensor.graph.basic import Constant, Variable
 from scipy import sparse
 
+from pymc_bnp.arrays import float_tensor
 from pymc_bnp.ising.graphs import Graph, aligned_matrix, same_labels
 
 
@@ -25,17 +26,10 @@ def in_node_order(name: str, given: Any, labels: Any) -> Any:
 
 
 def _tensor(name: str, given: Any) -> Variable:
-    if isinstance(given, Variable) and not isinstance(given, Constant):
-        return pt.as_tensor(given).astype("float64")
-    if isinstance(given, list | tuple) and any(isinstance(item, Variable) for item in given):
-        return pt.stack(given).astype("float64")
-    try:
-        values = np.array(given.data if isinstance(given, Constant) else given, dtype=float)
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must hold numbers or be a tensor, got {given!r}") from None
-    if not np.isfinite(values).all():
+    tensor = float_tensor(name, given)
+    if isinstance(tensor, Constant) and not np.isfinite(tensor.data).all():
         raise ValueError(f"{name} must be finite, but holds a missing or infinite value")
-    return pt.constant(values)
+    return tensor
 
 
 def edge_couplings(given: Any, graph: Graph, labels: Any) -> Variable:

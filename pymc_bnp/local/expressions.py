@@ -272,7 +272,7 @@ class Evaluation:
         base = part.operands[0]
         shape = base.sources[0].shape
         steps = [
-            f"{strides_of(shape)[axis]} * wrap(np.int64({index}), {shape[axis]})"
+            f"{strides_of(shape)[axis]} * wrap(np.int64({index}), np.int64({shape[axis]}))"
             for axis, index in zip(base.roams, arguments[1:], strict=True)
         ]
         return f"{bank_of(part.dtype)}[{' + '.join([arguments[0], *steps])}]"

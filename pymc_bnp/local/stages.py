@@ -136,7 +136,8 @@ class Summand(Evaluated):
 
     def add_to_total(self, code: Code) -> None:
         start = self.buffer.offset + self.buffer.shadow
-        code.line(f"total += add_up(f, n, {start}, {self.buffer.size})")
+        # Numba would compile `add_up` anew for each pair of bare numbers.
+        code.line(f"total += add_up(f, n, np.int64({start}), np.int64({self.buffer.size}))")
 
     def factor_labels(self, dependence: "Dependence") -> np.ndarray:
         return dependence.stored(self.buffer).ravel()

@@ -17,7 +17,8 @@ from pymc_bnp.distributions.factorial_markov_chain import FactorialMarkovChainRV
 from pymc_bnp.local import kernel
 from pymc_bnp.local.density import value_variables
 from pymc_bnp.local.sites import distribution_of
-from pymc_bnp.steps.ball_paths import make_ball, redraw_paths
+from pymc_bnp.steps.ball_paths import redraw_paths
+from pymc_bnp.steps.ball_states import make_ball
 from pymc_bnp.steps.blocks import fixed_blocks
 from pymc_bnp.steps.chain_groups import deal_chains, find_grids, largest_group, markov_chains
 from pymc_bnp.steps.choice import below, pick_from_logs, shuffle

@@ -3,6 +3,7 @@ import pytest
 
 import pymc_bnp as bnp
 from pymc_bnp.distributions import spike_slab_rule as rule
+from pymc_bnp.regression import factor
 from tests.local.comparison import compare_with_pymc
 from tests.regression import oracle
 from tests.regression.oracle import uncompiled  # noqa: F401
@@ -40,8 +41,8 @@ def test_every_path_prices_as_the_dense_integral(slab, rows, columns, most, monk
     for turn in range(6 * most):
         for site in np.tile(np.arange(columns), turn % 3):
             built.price(value, parameters, state, site, 1 - value[site])
-        all_at_once += state[rule.COUNTERS][rule.FRESH]
-        modes.add(state[rule.COUNTERS][rule.MODE])
+        all_at_once += state[factor.COUNTERS][factor.FRESH]
+        modes.add(state[factor.COUNTERS][factor.MODE])
         growing = turn // most % 2 == 0
         choices = np.flatnonzero(value != growing)
         for site in [*range(2, 8), *rng.choice(columns, 3), rng.choice(choices)]:
@@ -52,5 +53,5 @@ def test_every_path_prices_as_the_dense_integral(slab, rows, columns, most, monk
             X[3, value.argmax()] += 0 if value.argmax() in range(2, 8) else 1
             y[0] += 1
             assert built.refresh(value, parameters, state) == expected(-1)
-    other = rule.BY_ROWS if slab else rule.FORBIDDEN
+    other = factor.BY_ROWS if slab else factor.FORBIDDEN
     assert all_at_once > 5 and (other in modes) == (not slab or most > rows)

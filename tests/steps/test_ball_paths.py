@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp
 
 import pymc_bnp as bnp
-from pymc_bnp.steps import ball_paths, hamming_ball
+from pymc_bnp.steps import ball_filter, ball_paths, ball_states, hamming_ball
 from tests.local.comparison import UNCOMPILED
 from tests.steps.joint_law import Law
 
@@ -86,7 +86,7 @@ def test_the_inverse_temperature_is_followed(problem):
 
 def test_a_filter_that_ignores_the_past_fails(problem, monkeypatch):
     monkeypatch.setattr(hamming_ball, "redraw_paths", ball_paths.redraw_paths.py_func)
-    monkeypatch.setattr(ball_paths, "_filter", lambda work, ball: None)
+    monkeypatch.setattr(ball_paths, "filter_forward", lambda work, ball: None)
     assert problem.law().after(problem.step(radius=1), problem.point)[0] < 1e-6
 
 
@@ -109,18 +109,18 @@ def test_plain_blocks_follow_the_inverse_temperature_past_a_huge_penalty(problem
     ("sizes", "radius"), [((2,) * 5, 3), ((2, 3, 4), 2), ((2, 3, 4), 3), ((6,), 1)]
 )
 def test_the_filter_equals_sums_over_all_pairs_of_states(sizes, radius, scale, forbidden):
-    rng, ball = np.random.default_rng(scale), ball_paths.make_ball(sizes, radius)
+    rng, ball = np.random.default_rng(scale), ball_states.make_ball(sizes, radius)
     centres, chains = rng.integers(sizes, size=(20, len(sizes))), np.arange(len(sizes))
-    work = ball_paths._new_pass(centres, ball)
+    work = ball_filter.new_pass(centres, ball)
     for logs, counts in [(work.logs, work.counts), (work.link_logs, work.link_counts)]:
         logs[...] = scale * rng.normal(size=logs.shape)
         counts[...] = rng.random(counts.shape) < forbidden
     own_logs, own_counts = work.logs.copy(), work.counts.copy()
-    ball_paths._filter(work, ball)
+    ball_filter.filter_forward(work, ball)
 
     rows = np.repeat(centres[:, None], len(ball.parent), axis=1)
     for time, state in np.ndindex(own_logs.shape):
-        ball_paths._apply(ball, state, rows[time, state])
+        ball_states.apply_state(ball, state, rows[time, state])
     near = [r for r in itertools.product(*map(range, sizes)) if (r != centres[0]).sum() <= radius]
     assert sorted(map(tuple, rows[0])) == near
 
