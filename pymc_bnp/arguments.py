@@ -1,7 +1,7 @@
-"""Checks of scalar arguments, with errors that name the argument."""
+"""Checks of plain arguments, with errors that name the argument."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,3 +33,10 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return value
+
+
+def mapping(name: str, value: Any) -> dict:
+    """Return a copy of a mapping as a dict; None gives an empty one."""
+    if value is not None and not isinstance(value, Mapping):
+        raise TypeError(f"{name} must be a dict, got {type(value).__name__}")
+    return dict(value or {})

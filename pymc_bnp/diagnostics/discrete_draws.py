@@ -12,7 +12,7 @@ FEWEST_CHANGES = 10
 
 
 def samples_of(idata: xr.DataTree, group: str = "posterior") -> xr.Dataset:
-    if not isinstance(idata, xr.DataTree) or group not in idata.children:
+    if not isinstance(idata, xr.DataTree) or str(group) not in idata.children:
         raise TypeError(f"idata must be a DataTree with a {group} group")
     samples = idata[group].to_dataset()
     if not all(samples.sizes.get(dim) for dim in SAMPLE_DIMS):

@@ -9,7 +9,7 @@ import xarray as xr
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from pymc_bnp.arguments import whole_number
+from pymc_bnp.arguments import mapping, whole_number
 from pymc_bnp.diagnostics.discrete_draws import (
     SAMPLE_DIMS,
     feature_matrix,
@@ -35,7 +35,7 @@ class FeatureDraws:
         given: Mapping[str, Any] | None,
         draws: int | None,
     ) -> None:
-        self.samples, self.given = samples_of(idata), dict(given or {})
+        self.samples, self.given = samples_of(idata), mapping("parameters", given)
         if unknown := self.given.keys() - {*LIKELIHOOD, *PROCESS, "p"}:
             raise ValueError(f"parameters has {unknown}; it takes {(*LIKELIHOOD, *PROCESS, 'p')}")
         if draws is not None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_bnp.arguments import whole_number
+from pymc_bnp.arguments import mapping, whole_number
 from pymc_bnp.diagnostics.discrete_draws import (
     SAMPLE_DIMS,
     ess_of,
@@ -230,7 +230,7 @@ def summarize_features(
         If over 1% of draws have no empty column.
     """
     quantiles, samples = interval_quantiles(ci_prob), samples_of(idata, group)
-    matrix, column_dims = feature_matrix(samples, var_name), dict(column_dims or {})
+    matrix, column_dims = feature_matrix(samples, var_name), mapping("column_dims", column_dims)
     for name, dim in column_dims.items():
         if variable_of(samples, name, "column_dims").sizes.get(dim) != matrix.shape[3]:
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_bnp.arguments import one_of
+from pymc_bnp.arguments import mapping, one_of
 from pymc_bnp.diagnostics.cells import (
     MAX_LABELS,
     Cells,
@@ -110,7 +110,7 @@ def check_mixing(
     -------
     MixingReport
     """
-    samples, labels = samples_of(idata, group), dict(labels or {})
+    samples, labels = samples_of(idata, group), mapping("labels", labels)
     if var_names is None:
         var_names = [str(name) for name, array in samples.items() if array.dtype.kind in "biu"]
         var_names = [name for name in var_names if samples[name].size]

@@ -43,7 +43,7 @@ class NetworkDraws:
 
     def _select(self, var_name: Any, use_names: bool) -> None:
         listed = var_name if isinstance(var_name, list | tuple) else [var_name]
-        if var_name is not None and not all(isinstance(name, str) for name in listed):
+        if var_name is not None and not (listed and all(isinstance(name, str) for name in listed)):
             raise TypeError(f"var_name must be a name or a list of names, got {type(var_name)}")
         names = [str(name) for name in self.samples.data_vars]
         prefixes = [

@@ -195,6 +195,9 @@ def GammaCoxProcess(
     grid : array_like, optional
         Points at which to record the intensity.
     """
+    for argument, value in (("alpha", alpha), ("rate", rate)):
+        if float_tensor(argument, value).ndim:
+            raise ValueError(f"{argument} must be a scalar: the pattern has one set of weights")
     box = Window.parse(window)
     if observed is not None:
         observed = box.points("observed", observed)

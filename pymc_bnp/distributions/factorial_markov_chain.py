@@ -16,6 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pymc_bnp.arguments import whole_number
 from pymc_bnp.internals import register_numba_draw
 from pymc_bnp.local import register_support
+from pymc_bnp.local.density import MAX_SITES
 
 # Wide enough for probabilities that were stored in single precision.
 TOLERANCE = 1e-6
@@ -129,6 +130,8 @@ class FactorialMarkovChain(Discrete):
         **kwargs: Any,
     ) -> Variable:
         times, chains = _path_shape(kwargs.get("shape")) if path_shape is None else path_shape
+        if (cells := (_static(times) or 1) * (_static(chains) or 1)) > MAX_SITES:
+            raise ValueError(f"shape gives {cells:,} cells; the limit is {MAX_SITES:,}")
         transition = _probabilities("transition", transition, 2, chains)
         rows, states = transition.type.shape[-2:]
         if None not in (rows, states) and rows != states:

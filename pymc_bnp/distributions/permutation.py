@@ -15,6 +15,7 @@ from pytensor.tensor.symbolic import TensorSymbolicOp
 
 from pymc_bnp.arguments import whole_number
 from pymc_bnp.local import Rule, register_rule, register_support
+from pymc_bnp.local.density import MAX_SITES
 
 
 def _constraint(value: Variable) -> Variable:
@@ -111,7 +112,7 @@ class Permutation(Discrete):
 
 def _length(n: Any) -> Variable:
     if not isinstance(n, Variable):
-        return pt.constant(np.int64(whole_number("n", n)))
+        return pt.constant(np.int64(whole_number("n", n, maximum=MAX_SITES)))
     if n.ndim or "int" not in n.dtype:
         raise TypeError(f"n must be one whole number, got a tensor of type {n.type}")
     return n.astype("int64")

@@ -11,11 +11,11 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pymc.util import get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 from scipy.special import logsumexp
 
-from pymc_bnp.arguments import whole_number
+from pymc_bnp.arguments import mapping, whole_number
+from pymc_bnp.local.density import value_variables
 from pymc_bnp.local.sites import bounds_of
 
 
@@ -102,10 +102,10 @@ def enumerate_model(
     """
     model = pm.modelcontext(model)
     max_states = whole_number("max_states", max_states)
-    point, support = dict(point or {}), dict(support or {})
+    point, support = mapping("point", point), mapping("support", support)
     if vars is None:
         vars = [value for value in model.value_vars if value.name not in point]
-    wanted = get_value_vars_from_user_vars(vars, model)
+    wanted = value_variables(vars, model)
     # The model's order puts each variable after those that bound it.
     chosen = [value for value in model.value_vars if value in wanted]
     fixed = [value for value in model.value_vars if value not in wanted]

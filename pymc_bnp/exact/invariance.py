@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pymc.step_methods import CompoundStep
 from scipy import sparse, stats
 
-from pymc_bnp.arguments import positive_number, whole_number
+from pymc_bnp.arguments import mapping, positive_number, whole_number
 from pymc_bnp.exact.enumeration import Enumeration, enumerate_model
 
 Draws = dict[str, np.ndarray]
@@ -86,7 +86,7 @@ def check_invariance(
     step = CompoundStep(methods)
     rng = np.random.default_rng(random_seed)
     base = model.initial_point(random_seed=int(rng.integers(2**31)))
-    base |= {name: np.asarray(value) for name, value in (point or {}).items()}
+    base |= {name: np.asarray(value) for name, value in mapping("point", point).items()}
 
     law = None
     if any(value.dtype.startswith("float") for value in step.vars):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymc_bnp.arguments import whole_number
+from pymc_bnp.arguments import mapping, whole_number
 from pymc_bnp.exact import messages
 
 Factor = tuple[tuple[int, ...], np.ndarray]
@@ -61,7 +61,9 @@ def sum_product(
     >>> law.marginals["wet"].round(2)
     array([0.64, 0.36])
     """
-    lengths = {label: whole_number("sizes", size) for label, size in (sizes or {}).items()}
+    lengths = {
+        label: whole_number("sizes", size) for label, size in mapping("sizes", sizes).items()
+    }
     given = _read(factors.items() if isinstance(factors, Mapping) else factors, lengths)
     labels = list(lengths)
     hosts, homes = _merge(given, len(labels))

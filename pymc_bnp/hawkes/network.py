@@ -198,8 +198,10 @@ class _Parts:
         ):
             if not isinstance(value, Variable):
                 value = float_array(part, value)
-                if not np.isfinite(value).all():
-                    raise ValueError(f"{part} must be finite")
+                if not (value.size and np.isfinite(value).all()):
+                    raise ValueError(f"{part} must be finite, and not empty")
+            if value.ndim > max(2, len(dims)):
+                raise ValueError(f"{part} has {value.ndim} axes, which is too many")
             self.record(part, value, dims)
             return value
         shape = tuple(self.lengths[dim] for dim in dims)

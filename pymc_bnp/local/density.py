@@ -50,7 +50,7 @@ def value_variables(vars: Variable | Sequence[Variable], model: pm.Model) -> lis
     """Return the value variable of each free variable in `vars`, once."""
     items = list(vars) if isinstance(vars, list | tuple) else [vars]
     if not items:
-        raise ValueError("vars is empty: name at least one discrete variable")
+        raise ValueError("vars is empty: name at least one variable")
     for item in items:
         if not isinstance(item, Variable):
             raise TypeError(f"vars must hold variables, such as model['z'], got {item!r}")

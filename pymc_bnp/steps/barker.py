@@ -7,11 +7,13 @@ import numpy as np
 import pymc as pm
 from pymc.blocking import DictToArrayBijection, PointType, RaveledVars, StatsType
 from pymc.step_methods import BlockedStep
-from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pymc.util import get_random_generator
 from scipy.special import expit, log_expit
 
 from pymc_bnp.arguments import one_of, positive_number, whole_number
 from pymc_bnp.arrays import float_array
+from pymc_bnp.local.density import value_variables
+from pymc_bnp.steps.local_step import MAX_SWEEPS
 
 
 class Barker(BlockedStep):
@@ -62,14 +64,12 @@ class Barker(BlockedStep):
     ) -> None:
         model = pm.modelcontext(model)
         self.balancing = one_of("balancing", balancing, ("barker", "sqrt"))
-        self.moves = whole_number("moves", moves)
+        self.moves = whole_number("moves", moves, maximum=MAX_SWEEPS)
         self.target_accept = positive_number("target_accept", target_accept, 0.999)
         chosen = model.continuous_value_vars if vars is None else vars
-        self.vars = list(dict.fromkeys(get_value_vars_from_user_vars(chosen, model)))
+        self.vars = value_variables(chosen, model)
         if discrete := [value.name for value in self.vars if value in model.discrete_value_vars]:
             raise ValueError(f"Barker needs continuous variables, but {discrete} are discrete")
-        if not self.vars:
-            raise ValueError("Barker needs at least one continuous variable")
         point = model.initial_point() if initial_point is None else initial_point
         size = sum(np.size(point[value.name]) for value in self.vars)
         self.scale = float_array("scale", scale)

@@ -6,7 +6,7 @@ import numpy as np
 from pymc.model import modelcontext
 from pymc.step_methods import BlockedStep
 from pymc.step_methods.compound import Competence
-from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pymc.util import get_random_generator
 from scipy.special import expit, logit, softmax
 
 from pymc_bnp.arguments import whole_number
@@ -18,6 +18,7 @@ from pymc_bnp.hawkes.edges import EdgeIndex, index_edges
 from pymc_bnp.hawkes.structure import Structure, find_structures, why_not
 from pymc_bnp.hawkes.sweep import sweep_edges
 from pymc_bnp.interrupts import uninterrupted
+from pymc_bnp.local.density import value_variables
 
 # A sweep of the labels is cheap beside one of the events, and merged blocks part only slowly.
 _LABEL_SWEEPS = 5
@@ -68,9 +69,7 @@ class HawkesGibbs(BlockedStep):
         if not structures:
             raise ValueError("HawkesGibbs needs a model with an observed DiscreteHawkes variable")
         able = [variable for item in structures for variable in item.roles.values()]
-        self.vars = get_value_vars_from_user_vars(
-            (able or model.free_RVs) if vars is None else vars, model
-        )
+        self.vars = value_variables((able or model.free_RVs) if vars is None else vars, model)
         chosen = [model.values_to_rvs[value] for value in self.vars]
         if refused := [why_not(item, structures) for item in chosen if item not in able]:
             raise ValueError(f"HawkesGibbs cannot sample {'; '.join(refused)}")

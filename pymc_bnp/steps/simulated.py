@@ -12,10 +12,11 @@ import numpy as np
 import pymc as pm
 from pymc.blocking import DictToArrayBijection, PointType, RaveledVars, StatsType
 from pymc.step_methods import BlockedStep
-from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pymc.util import get_random_generator
 from pytensor.graph.traversal import ancestors
 
 from pymc_bnp.arguments import one_of, whole_number
+from pymc_bnp.local.density import value_variables
 from pymc_bnp.steps.simulated_sources import Source
 
 Parameters = dict[str, Any]
@@ -108,7 +109,7 @@ class SimulatedMetropolis(BlockedStep):
             raise ValueError("blocked must be True: one estimate serves all the variables")
         self._simulator, self._sources = simulator, _read_sources(data, individuals)
         self.method = _choose_method(method, self._sources)
-        self.vars = list(dict.fromkeys(get_value_vars_from_user_vars(vars, model)))
+        self.vars = value_variables(vars, model)
         if discrete := [value.name for value in self.vars if value in model.discrete_value_vars]:
             raise ValueError(f"vars must be continuous, but {discrete} are discrete")
         variables = [model.values_to_rvs[value] for value in self.vars]

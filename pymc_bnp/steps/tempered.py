@@ -34,6 +34,8 @@ FIRST_RUNGS, MAX_TUNED_RUNGS, MAX_RUNGS = 16, 128, 1024
 MAX_TUNED_SITES, MAX_SITES = 2**25, 2**28
 # Tuning aims at one round trip a draw, within about this many visits to sites.
 VISITS = 40_000
+# Spacing the ladder needs fewer scans than weighing the modes does.
+WARM_UP_EFFORT, KEPT_EFFORT = 0.6, 2.2
 # What starting one sweep costs, in visits: within compiled code, and from Python.
 COMPILED_OVERHEAD, PYTHON_OVERHEAD = 20, 500
 # The distance between rungs at which half the exchanges are accepted.
@@ -247,7 +249,8 @@ class Tempered(BlockedStep):
 
     def _scan(self, replicas: Replicas) -> tuple[int, float]:
         """Sweep and exchange; return the round trips and the mean chance of an exchange."""
-        most = max(2, self._affordable_sweeps() // replicas.ladder.size)
+        effort = WARM_UP_EFFORT if self.tune else KEPT_EFFORT
+        most = max(2, int(effort * self._affordable_sweeps()) // replicas.ladder.size)
         count = self.sweeps or math.ceil(min(self._scans_for_trip, most))
         handle = self.kernel.target.handle
         trips, rejections = replicas.counts[TRIPS], replicas.rejections.mean()

@@ -1,6 +1,6 @@
 """The mean error of the marginals of three binary networks from the UAI 2014 inference competition,
 written in plain PyMC, against the published ones. Two chains run at the default length with default
-options; the figures are the worst of three seeds. CPU time counts building the step on a warm
+options; the figures are the worst of five seeds. CPU time counts building the step on a warm
 cache. `DiscreteGibbs` gets as many visits to sites as tempering may take.
 """
 
@@ -55,9 +55,9 @@ def measure(path):
     model = build(*read_network(path))
     published = np.array(path.with_suffix(".uai.MAR").read_text().split()[4::3], float)
     bnp.Tempered([model["x"]], model=model)
-    runs = [run(model, bnp.Tempered, seed, published) for seed in range(3)]
+    runs = [run(model, bnp.Tempered, seed, published) for seed in range(5)]
     errors, seconds, statistics = zip(*runs, strict=True)
-    plain = run(model, bnp.DiscreteGibbs, 0, published, sweeps=VISITS // published.size)
+    plain = run(model, bnp.DiscreteGibbs, 0, published, sweeps=int(1.4 * VISITS) // published.size)
     return {
         "Network": path.stem,
         "`Tempered`": f"{max(errors):.4f}",
