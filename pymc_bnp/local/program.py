@@ -36,6 +36,8 @@ class Program:
         ]
         self.sites = {name: buffer.view(block) for name, buffer in plan.sites.items()}
         self.constant = np.zeros(())
+        #: Rises whenever new data of the same shapes have been copied in.
+        self.reloads = 0
 
         evaluate = plan.lowering.evaluate
         self._fixed: list[tuple[np.ndarray, Variable, memory.Shape]] = []
@@ -94,6 +96,7 @@ class Program:
             ):
                 return False
             self._data[root] = value
+        self.reloads += 1
         return self._copy_fixed(Interpreter({}))
 
     def _copy_fixed(self, evaluate: Interpreter) -> bool:

@@ -97,6 +97,12 @@ def informed_sweeps(
                 if upper - lower > 1:
                     total = _site_weight(handle, site, function, weights)
                     new = lower + pick(weights, upper - lower + 1, total, rng.random())
+                uniform = rng.random()
+                # The new total holds the weight of the way back, which alone often decides.
+                if before < uniform:
+                    back = balance(function, -kernel.delta(handle, site, new))
+                    if uniform * back >= before:
+                        continue
                 kernel.commit(handle, site, new)
                 count = kernel.affected(factors, site, seen, found) if use_factors else members
                 for index in range(count):
@@ -105,7 +111,7 @@ def informed_sweeps(
                     set_leaf(
                         tree, leaf, _site_weight(handle, sites[first + leaf], function, weights)
                     )
-                if rng.random() * tree[1] < before:
+                if uniform * tree[1] < before:
                     accepted += 1
                     continue
                 kernel.commit(handle, site, old)

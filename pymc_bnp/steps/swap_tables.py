@@ -18,6 +18,9 @@ CANCELLATION = 1e-6
 # Changes from a value this far below a place's best lose digits that tell the others apart.
 FAR = 1e6
 
+# Counting references to a table's arrays would cost more than the lookups that use them.
+uncounted = njit(cache=True, _nrt=False, error_model="numpy")
+
 
 class Table(NamedTuple):
     """The weight of each value at each place, scaled so that each place's weights add up to 1.
@@ -100,7 +103,7 @@ def tabulate(handle: int, sites: np.ndarray) -> Table:
     return Table(logs, weights, np.ascontiguousarray(weights.T), tails, favourites)
 
 
-@njit(cache=True)
+@uncounted
 def _hidden(table: Table, place: int, value: int) -> float:
     """Return what the floor hides of a log-weight."""
     return min(0.0, table.logs[place, value] - FLOOR)
@@ -206,7 +209,7 @@ def informed_swaps(
     return accepted
 
 
-@njit(cache=True)
+@uncounted
 def _others(table: Table, place: int, value: int) -> float:
     """Return the weight of all values but one at a place."""
     favourite, tail = table.favourites[place], table.tails[place, -1]
@@ -215,7 +218,7 @@ def _others(table: Table, place: int, value: int) -> float:
     return table.weights[place, favourite] + max(tail - table.weights[place, value], 0.0)
 
 
-@njit(cache=True)
+@uncounted
 def _another(table: Table, place: int, value: int, rng: np.random.Generator) -> int:
     """Draw a value other than this one by its weight; there must be one."""
     favourite, tails = table.favourites[place], table.tails
@@ -234,14 +237,16 @@ def _another(table: Table, place: int, value: int, rng: np.random.Generator) -> 
 
 
 @njit(cache=True)
-def rotate_cycles(table: Table, order: np.ndarray, walks: int, rng: np.random.Generator) -> int:
-    """Propose cycles of any length, and return how many places changed.
+def rotate_cycles(
+    table: Table, order: np.ndarray, walks: int, rng: np.random.Generator
+) -> tuple[int, int]:
+    """Propose cycles of any length, and return how many were accepted and places changed.
 
     A random place draws another value by its weights, that value's holder does the same, and so
     on until the walk meets itself. The loop is proposed and the path to it dropped. The reverse
     walk has the same path, so the ratio is left with the loop's normalising constants.
     """
-    n, changed = order.size, 0
+    n, accepted, changed = order.size, 0, 0
     holders, wanted, stamps = np.empty(n, np.int64), np.empty(n, np.int64), np.full(n, -1)
     for place in range(n):
         holders[order[place]] = place
@@ -259,12 +264,12 @@ def rotate_cycles(table: Table, order: np.ndarray, walks: int, rng: np.random.Ge
             log_ratio += _hidden(table, place, new) - _hidden(table, place, old)
             place, length = holders[new], length + 1
         if log_ratio > -rng.standard_exponential():
-            changed += length
+            accepted, changed = accepted + 1, changed + length
             for _ in range(length):
                 value = order[place] = wanted[place]
                 following, holders[value] = holders[value], place
                 place = following
-    return changed
+    return accepted, changed
 
 
 def compile_moves(handle: int, rng: np.random.Generator) -> int:
@@ -272,4 +277,4 @@ def compile_moves(handle: int, rng: np.random.Generator) -> int:
     order = np.zeros(0, np.int64)
     logs = _read_logs(handle, order)
     table = Table(logs, logs, logs, logs, order)
-    return informed_swaps(table, order, 0, 0, rng) + rotate_cycles(table, order, 0, rng)
+    return informed_swaps(table, order, 0, 0, rng) + rotate_cycles(table, order, 0, rng)[0]

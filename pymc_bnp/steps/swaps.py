@@ -12,6 +12,7 @@ from pymc_bnp.distributions.permutation import PermutationRV
 from pymc_bnp.local import Target, kernel
 from pymc_bnp.local.density import value_variables
 from pymc_bnp.local.factors import Factors
+from pymc_bnp.local.known import varies
 from pymc_bnp.steps.swap_blocks import swap_in_blocks
 from pymc_bnp.steps.swap_tables import Table, compile_moves, informed_swaps, rotate_cycles, tabulate
 
@@ -19,6 +20,8 @@ from pymc_bnp.steps.swap_tables import Table, compile_moves, informed_swaps, rot
 MAX_TABLE_ENTRIES = 3000**2
 # Without tables, all pairs are weighed at once if a swap affects few of this many places.
 MAX_WHOLE, MAX_REACH = 512, 8
+# A sweep of a table makes this many walks for each swap, and each walk passes many places.
+WALKS, FEW = 3, 32
 BLOCK_SIZE, MAX_BLOCK_SIZE, MAX_ROUNDS = 8, 2048, 16
 NO_FACTORS = Factors(*[np.zeros(0, np.int64)] * 4)
 
@@ -60,13 +63,12 @@ class Swaps:
         self.reach = target.factors.reach if block_size is None else math.inf
         small = sum(sites.size**2 for sites in self.groups) <= MAX_TABLE_ENTRIES
         self.tabulated = small and self.reach == 1
-        #: Cycles proposed in a sweep, for each place; odd, so that their count's parity varies.
-        self.walks = 3
+        self._varying = [key for key, item in target.program.plan.known().items() if varies(item)]
         self._tables: list[Table] = []
         self._inputs: list[np.ndarray] = []
 
     def advance(self, sweeps: int, rng: np.random.Generator) -> tuple[int, float]:
-        """Return the number of site changes, and the share of swaps accepted."""
+        """Return the number of site changes, and the share of proposals accepted."""
         # A hot replica would need tables of its own.
         tabulated = self.tabulated and kernel.inverse_temperature(self.target.handle) == 1
         if tabulated and not sweeps:
@@ -77,10 +79,10 @@ class Swaps:
                 raise SamplingError(
                     "A Permutation must start with each of 0 to n - 1 once: check its initval"
                 )
-        accepted, proposed, rotated = (
+        changed, accepted, proposed = (
             self._by_tables(values, sweeps, rng) if tabulated else self._by_blocks(sweeps, rng)
         )
-        return 2 * accepted + rotated, accepted / max(1, proposed)
+        return changed, accepted / max(1, proposed)
 
     def _by_blocks(self, sweeps: int, rng: np.random.Generator) -> tuple[int, int, int]:
         accepted = proposed = 0
@@ -93,28 +95,34 @@ class Swaps:
                 plan = NO_FACTORS, size, sweeps * min(math.ceil(n / size), MAX_ROUNDS), 2
             counts = swap_in_blocks(self.target.handle, sites, *plan, self.function, rng)
             accepted, proposed = accepted + counts[0], proposed + counts[1]
-        return accepted, proposed, 0
+        return 2 * accepted, accepted, proposed
 
     def _by_tables(
         self, values: np.ndarray, sweeps: int, rng: np.random.Generator
     ) -> tuple[int, int, int]:
-        accepted = proposed = rotated = 0
+        totals = np.zeros(3, np.int64)
         for sites, table in zip(self.groups, self._current_tables(), strict=True):
             order = values[sites]
+            # Where a table is built anew for each draw, more moves add little to the cost.
+            effort = sites.size if self._varying else max(sites.size // 8, min(sites.size, FEW))
             for _ in range(sweeps):
                 # Fixed numbers of moves that are all accepted could make the chain periodic.
-                count, walks = (sites.size + int(rng.random() < 0.5) for _ in range(2))
-                accepted += informed_swaps(table, order, count, self.function, rng)
-                rotated += rotate_cycles(table, order, self.walks * walks, rng)
-                proposed += count
+                count, walks = (int(n + rng.integers(2)) for n in (sites.size, WALKS * effort))
+                # Weighing every pair pays only for a long run of swaps.
+                if rng.random() * sites.size < effort:
+                    accepted = informed_swaps(table, order, count, self.function, rng)
+                    totals += 2 * accepted, accepted, count
+                accepted, changed = rotate_cycles(table, order, walks, rng)
+                totals += changed, accepted, walks
             values[sites] = order
         kernel.load(self.target.handle, values)
-        return accepted, proposed, rotated
+        return tuple(totals.tolist())
 
     def _current_tables(self) -> list[Table]:
         """Return the tables, priced again if the data or another variable has changed them."""
         program = self.target.program
-        inputs = [buffer.view(program.block).view(np.int64) for buffer in program.plan.known()]
+        inputs = [buffer.view(program.block).view(np.int64) for buffer in self._varying]
+        inputs.append(np.array(program.reloads))
         if not self._tables or not all(map(np.array_equal, inputs, self._inputs)):
             self._tables.clear()
             self._tables = [tabulate(self.target.handle, sites) for sites in self.groups]

@@ -14,7 +14,7 @@ from numba import njit
 import pymc_bnp as bnp
 from tests.benchmarks.tables import print_table
 
-ITEMS, DRAWS, THINNING = 500, 2000, 500_000
+ITEMS, DRAWS, THINNING = 500, 2000, 200_000
 
 
 @njit
