@@ -42,6 +42,8 @@ def simulate(minutes, rng):
 def read(path, time_format="ISO8601", decimal="."):
     table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", decimal=decimal)
     table = table.dropna(how="all").rename(columns=str.strip)
+    if table.empty:
+        raise ValueError("it has no readings")
     table = table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed")]
     table = table.rename(
         columns={name: "Aggregate" for name in table if name.lower() == "aggregate"}
@@ -56,12 +58,13 @@ def read(path, time_format="ISO8601", decimal="."):
     )
     if times.isna().any():
         raise ValueError(
-            f"cannot read the time {stamps[times.isna()].iloc[0]!r}: see --time-format"
+            f"cannot read the time {str(stamps[times.isna()].iloc[0])!r}: see --time-format"
         )
     record = table.apply(pd.to_numeric, errors="coerce").set_axis(times.dt.tz_localize(None))
     for name in record.columns[~np.isfinite(record).all()]:
-        wrong = table[name][~np.isfinite(record[name].to_numpy())].iloc[0]
-        raise ValueError(f"{name!r} holds {wrong!r}, which is not a number: see --decimal")
+        wrong = str(table[name][~np.isfinite(record[name].to_numpy())].iloc[0])
+        advice = "see --decimal" if "," in wrong else "each column needs watts at every time"
+        raise ValueError(f"{name!r} holds {wrong!r}, which is not a reading: {advice}")
     record = record.sort_index().astype(float)
     if len(record) < 4 or record.index.diff().nunique() != 1 or not record.index.is_unique:
         raise ValueError("it needs four rows or more, at evenly spaced times with no gap or repeat")
