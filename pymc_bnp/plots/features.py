@@ -103,7 +103,7 @@ def plot_feature_count(
         ax.axhline(matrix.shape[3], color="black", linestyle="--", linewidth=1, label="all columns")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, fontsize="small")
     ax.locator_params(axis="y", integer=True, min_n_ticks=1)
-    ax.set(xlabel="draw", ylabel="features")
+    ax.set(xlabel="draw", ylabel="features", ylim=(counts.min() - 1.2, counts.max() + 1.2))
     return ax
 
 

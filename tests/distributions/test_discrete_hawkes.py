@@ -37,6 +37,7 @@ def test_log_density_matches_a_plain_loop(changes):
     assert pm.logp(process, value).eval({value: COUNTS}) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_batches_and_resizing():
     weights = np.stack([PROCESS["weights"], PROCESS["weights"].T / 2])
     parameters = PROCESS | {"weights": weights}

@@ -56,6 +56,7 @@ def test_density_is_the_law_of_the_customer_process(parameters):
     assert p_value(served, wrong) < 1e-6
 
 
+@pytest.mark.slow
 def test_batched_draws_follow_the_density():
     batch = bnp.IBP.dist(*np.transpose(PARAMETERS), shape=(20_000, 4, ROWS, COLUMNS))
     draws = pm.draw(batch, random_seed=0, **UNCOMPILED)
@@ -87,6 +88,7 @@ def test_the_rule_matches_the_density():
     assert bnp.explain([Z], model=model)["treatment"].to_list() == ["registered", "derived"]
 
 
+@pytest.mark.slow
 def test_plain_sampling_recovers_the_prior_from_starts_that_differ():
     with pm.Model(coords={"item": list("abcde"), "feature": range(6)}) as model:
         bnp.IBP("Z", pm.Gamma("alpha", 4, 4), dims=("item", "feature"))

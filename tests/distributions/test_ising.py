@@ -84,6 +84,7 @@ def test_values_outside_the_coding_are_impossible():
         assert log_probabilities(variable, np.array([1, wrong, 1])) == -np.inf
 
 
+@pytest.mark.slow
 def test_batches_draw_and_score_by_their_own_fields():
     fields = np.stack([FIELD, -2 * FIELD])
     variable = bnp.Ising.dist(EDGES, COUPLING, fields, shape=(10_000, 2, 6))

@@ -141,6 +141,7 @@ def test_log_weights_do_not_underflow():
     np.testing.assert_allclose(shares, special.log_softmax(logs))
 
 
+@pytest.mark.slow
 def test_normalised_weights_are_dirichlet_process_sticks_and_fit_a_mixture():
     process = bnp.GammaProcess.dist(2.0, 5.0, K=60, method="size_biased", size=2000)
     assert stats.kstest(draw(bnp.normalize(process))[:, 0], stats.beta(1, 2).cdf)[1] > 0.01

@@ -33,6 +33,7 @@ def test_forest_matches_brute_force(seed):
 
 
 @pytest.mark.parametrize("shape", ["chain", "star"])
+@pytest.mark.slow
 def test_a_hundred_thousand_nodes(shape):
     size, table = 100_000, np.array([[0.4, -0.4], [-0.4, 0.4]])
     law = sum_product([((i - 1 if shape == "chain" else 0, i), table) for i in range(1, size)])
