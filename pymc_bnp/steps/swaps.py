@@ -116,7 +116,8 @@ class Swaps:
                 totals += changed, accepted, walks
             values[sites] = order
         kernel.load(self.target.handle, values)
-        return tuple(totals.tolist())
+        changed, accepted, proposed = totals.tolist()
+        return changed, accepted, proposed
 
     def _current_tables(self) -> list[Table]:
         """Return the tables, priced again if the data or another variable has changed them."""
