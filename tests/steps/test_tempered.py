@@ -81,10 +81,10 @@ def small():
     return models
 
 
-def joint_law_holds(model, draws=5000, **options):
+def joint_law_holds(model, **options):
     with model:
         step = bnp.Tempered([model["z"], model["k"]], **options)
-        return bnp.exact.check_invariance(step, draws=draws, steps=1, tune=40, random_seed=0)
+        return bnp.exact.check_invariance(step, draws=5000, steps=1, tune=40, random_seed=0)
 
 
 @pytest.mark.parametrize("alone", [True, False])
@@ -94,6 +94,9 @@ def test_the_joint_law_is_kept(small, alone):
 
 
 def test_wrong_exchanges_are_noticed(small, monkeypatch):
+    # One scan a draw, or later sweeps of the coldest replica would hide a wrong exchange.
+    options = {"kernel": "locally_balanced", "replicas": 3, "sweeps": 1}
+    assert joint_law_holds(small[True], **options)
     exchange = replicas.exchange
 
     def careless(state, rng):
@@ -101,7 +104,7 @@ def test_wrong_exchanges_are_noticed(small, monkeypatch):
         exchange(state, rng)
 
     monkeypatch.setattr(replicas, "exchange", careless)
-    assert not joint_law_holds(small[True], 2000, kernel="locally_balanced")
+    assert joint_law_holds(small[True], **options).p_value < 1e-6
 
 
 def test_transitions_alone_keep_the_law(small, monkeypatch):
