@@ -105,7 +105,8 @@ def accuracy():
         yield f"{label}: edge AUC of Gibbs, batch, stochastic", ", ".join(areas)
 
 
-def coverage(replicates=40, nodes=10, bins=5000, sweeps=3000):
+def covered_weights(replicates, nodes=10, bins=5000, sweeps=3000):
+    """Return whether each weight drawn from the prior is within its 90% interval."""
     # An effective weight's interval has an atom at zero, and would cover nearly always. Chains are
     # long, since an interval from n effective draws covers only about 0.9 * (n - 1) / (n + 1).
     with pm.Model() as model:
@@ -123,6 +124,11 @@ def coverage(replicates=40, nodes=10, bins=5000, sweeps=3000):
         present = adjacency == 1
         lower, upper = np.nanquantile(np.array(draws[100:])[:, present], [0.05, 0.95], axis=0)
         covered.extend((lower < weights[present]) & (weights[present] < upper))
+    return covered
+
+
+def coverage():
+    covered = covered_weights(replicates=40)
     yield "Weights within their 90% intervals", f"{np.mean(covered):.1%} of {len(covered):,}"
 
 

@@ -191,5 +191,5 @@ def test_impossible_combinations_are_refused_by_name():
 
 @pytest.mark.slow
 def test_five_hundred_weights_reach_the_exact_posterior():
-    result = run("gamma", "iid", 500, known=True, sampler="nutpie", draws=500)
-    assert result["divergent %"] < 1 and result["R-hat"] < 1.03 and result["error / MCSE"] < 4
+    divergent, rhat, _, error = run("gamma", 500, known=True, sampler="nutpie")
+    assert divergent < 0.01 and rhat < 1.02 and error < 4

@@ -8,8 +8,8 @@ CLEAN = "Time,Aggregate,Kettle\n" + "".join(f"2024-03-01 10:0{i},{i}.5,{i}\n" fo
 @pytest.mark.slow
 def test_appliances_are_told_apart(tmp_path):
     figure = str(tmp_path / "figure.png")
-    scores = appliances.main(["--minutes", "3000", "--draws", "30", "--figure", figure])
-    assert (scores["F1"] > 0.8).all()
+    scores = appliances.main(["--draws", "30", "--figure", figure])
+    assert (scores["F1"] > 0.9).all()
 
 
 def test_a_file_as_a_spreadsheet_saves_it(tmp_path):

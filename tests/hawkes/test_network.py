@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import pymc_bnp as bnp
-from tests.benchmarks.hawkes import block_agreement, coverage
+from tests.benchmarks.hawkes import block_agreement, covered_weights
 from tests.hawkes import oracle
 from tests.hawkes.oracle import BASIS, uncompiled  # noqa: F401
 from tests.steps.test_hawkes import QUIET, assigned
@@ -113,4 +113,4 @@ def test_planted_blocks_are_recovered():
 
 @pytest.mark.slow
 def test_intervals_cover_weights_drawn_from_the_prior():
-    assert 0.85 <= coverage(replicates=15) <= 0.95
+    assert 0.85 <= np.mean(covered_weights(replicates=15)) <= 0.95
