@@ -18,6 +18,7 @@ from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local import kernel as engine
 from pymc_bnp.local.known import varies
 from pymc_bnp.steps import replicas as scans
+from pymc_bnp.steps.central_point import CentralPoint, Point
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.ladder import even_ladder, first_ladder, gaps_from
 from pymc_bnp.steps.langevin import LangevinMoves
@@ -26,8 +27,6 @@ from pymc_bnp.steps.locally_balanced import LocallyBalanced
 from pymc_bnp.steps.replicas import SCANS, TRIPS, Replicas
 from pymc_bnp.steps.tempered_kernels import build_kernel
 from pymc_bnp.steps.transitions import transition
-
-Point = dict[str, np.ndarray]
 
 FIRST_RUNGS, MAX_TUNED_RUNGS, MAX_RUNGS = 16, 128, 1024
 # The sites of all replicas together: as many as tuning may choose, and as a user may ask for.
@@ -53,8 +52,8 @@ class Tempered(BlockedStep):
       exchange states (parallel tempering).
     - Otherwise it heats and cools the one state (tempered transitions).
     - Transitions must run their kernel backward, which only `DiscreteGibbs` can. With another
-      kernel, the replicas hold the other variables at values from warm-up, and the coldest offers
-      the chain an exchange.
+      kernel, the replicas hold the other variables at a typical point of warm-up, and the coldest
+      offers the chain an exchange.
 
     Parameters
     ----------
@@ -167,6 +166,7 @@ class Tempered(BlockedStep):
         self._ladder = first_ladder(self.replicas or FIRST_RUNGS, self.hottest)
         self._gaps = np.full(self._ladder.size - 1, BEST_GAP)
         self._replicas: Replicas | None = None
+        self._centre = CentralPoint()
         self._reference: Point | None = None
         self._scans_for_trip = 8.0
         self._log_levels: float | None = None
@@ -187,6 +187,8 @@ class Tempered(BlockedStep):
             )
         before = self._sites()
         spacing = self.tune and self._done < self._spacing_ends
+        if spacing and not (self._alone or self._is_gibbs) and 2 * self._done >= self._spacing_ends:
+            self._centre.offer(point)
         if self._alone or spacing:
             trips, acceptance = self._with_replicas(before)
         elif self._is_gibbs:
@@ -275,8 +277,11 @@ class Tempered(BlockedStep):
 
     def _with_reference(self, point: Point, state: np.ndarray) -> tuple[int, float]:
         if self._reference is None:
-            self._reference = {name: np.array(value) for name, value in point.items()}
+            # From a point in the tails, the replicas would seldom offer the other mode.
+            self._centre.offer(point)
+            self._reference = self._centre.point
             self._start(state).cold[:] = state
+        assert self._reference is not None
         self._refresh(self._reference)
         replicas = self._start(state)
         replicas.states[~self._inside(replicas.states)] = self._sites()

@@ -1,6 +1,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 
 from pymc_bnp.exact import check_invariance
 from pymc_bnp.steps.barker import Barker
@@ -46,7 +47,8 @@ def test_same_draws_in_other_processes(skewed, context):
             pm.sample(20, tune=20, chains=2, cores=cores, mp_ctx=context, step=step, **QUIET)
             for cores in (1, 2)
         )
-    assert serial.posterior.to_dataset().equals(parallel.posterior.to_dataset())
+    # A function that PyTensor loads from its cache may round unlike one just compiled.
+    xr.testing.assert_allclose(serial.posterior.dataset, parallel.posterior.dataset, rtol=1e-9)
 
 
 def test_refusals(skewed):

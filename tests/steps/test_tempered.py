@@ -13,6 +13,7 @@ from scipy import special, stats
 import pymc_bnp as bnp
 from pymc_bnp.local import kernel as engine
 from pymc_bnp.steps import replicas, tempered, transitions
+from pymc_bnp.steps.central_point import CentralPoint
 
 QUIET = {"chains": 1, "progressbar": False, "random_seed": 0, "compute_convergence_checks": False}
 FIELD = np.array([0.5, -0.3, 0.1, 0.2, -0.4, 0.3, -0.2, 0.1])
@@ -157,6 +158,14 @@ def test_it_is_exact_beside_nuts(kernel):
     assert_mean(tilts / 2, law @ means / 2)
     assert_mean(tilts * (1 - first), law @ (means * (1 - BITS[:, 0])))
     assert idata.sample_stats["bnp_round_trips"].sum() > 400
+
+
+def test_the_reference_is_a_visited_point_near_the_middle():
+    draws, centre = np.random.default_rng(0).normal([5, 0], [100, 0.01], (300, 2)), CentralPoint()
+    for number, values in enumerate(draws):
+        centre.offer({"x": values, "fixed": np.array(1.0), "number": np.array(number)})
+    np.testing.assert_array_equal(centre.point["x"], draws[centre.point["number"]])
+    assert (abs(centre.point["x"] - [5, 0]) < [30, 0.003]).all()
 
 
 @pytest.mark.slow
