@@ -3,6 +3,9 @@ initial values. A draw recovers the planted features if each is matched on 95% o
 is held by over 2% of them. The verdict is that of `check_mixing` on four chains. The sets are in
 `tests/features/planted.py`: all but `planted_images` have overlapping features of unequal
 frequency. Stock PyMC is a finite beta-Bernoulli matrix with explicit loadings.
+
+A chain is scored by its last draw. At 100 rows the posterior is itself unsure of some rows, so a
+few draws in a hundred miss and the next ones recover. The count of chains then varies by chance.
 """
 
 import argparse

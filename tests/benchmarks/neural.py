@@ -34,7 +34,7 @@ def network(scanned):
             )[-1]
         else:
             hidden = pt.tanh(layers[1] @ pt.tanh(layers[0] @ hidden))
-        pm.Potential("energy", pm.Deterministic("quantity", rng.normal(0, 3, 64) @ hidden))
+        pm.Deterministic("quantity", pm.Potential("energy", rng.normal(0, 3, 64) @ hidden))
     return model
 
 
