@@ -4,6 +4,9 @@ features held, or the chance that two points share a cluster. Each sampler runs 
 same warmed-up point, tunes for 150 draws, and is timed over the kept ones: 15 s, or up to 120 s
 until ArviZ's bulk ESS reaches 200. A figure marked "?" rests on an ESS under 50, and is rough. In
 brackets are the seconds before the first draw, mostly compiling, on whatever caches there were.
+
+`features` warms up from the planted matrix. From a cold start it settles in a local mode, where a
+chain that stays stuck scores a higher ESS than one that escapes.
 """
 
 import argparse
@@ -62,13 +65,22 @@ def cell(draws, seconds, compiling):
     return f"{rate:,g}{'?' * (size < ROUGH)} ({compiling:.0f})"
 
 
+def planted_start():
+    images, held = workloads.planted_images(500)
+    held = np.pad(held, [(0, 0), (0, 8)])
+    return {"z": held, "loadings": np.linalg.lstsq(held, images)[0]}
+
+
 def measure(name):
     from tests.benchmarks import numpyro_peer
 
     model, quantity = getattr(workloads, name)(), label_free(name)
     z = model["z"]
+    first = planted_start() if name == "features" else None
     with model:
-        warm = pm.sample(1, tune=600, step=bnp.DiscreteGibbs([z]), **QUIET).posterior
+        warm = pm.sample(
+            1, tune=600, step=bnp.DiscreteGibbs([z]), initvals=first, **QUIET
+        ).posterior
         pm.Deterministic("quantity", quantity(z))
     start = {variable.name: warm[variable.name].values[0, 0] for variable in model.free_RVs}
     column = {}
