@@ -1,4 +1,7 @@
-"""Seconds from starting Python to the first draw of the README's first model, imports included."""
+"""Seconds from starting Python to the first draw of the README's first model, imports included.
+The caches are PyTensor's, Numba's and Python's bytecode. An environment that keeps no bytecode
+takes about three times as long on the filled ones.
+"""
 
 import os
 import re
@@ -27,5 +30,6 @@ if __name__ == "__main__":
     code = STOP_AT_THE_FIRST_DRAW + re.search("```python(.*?)```", README.read_text(), re.DOTALL)[1]
     with tempfile.TemporaryDirectory() as empty:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={empty}", "NUMBA_CACHE_DIR": empty}
+        caches |= {"PYTHONPYCACHEPREFIX": empty, "PYTHONDONTWRITEBYTECODE": ""}
         runs = {"Empty caches": code, "Filled caches": code, "`import pymc` alone": "import pymc"}
         print_table([{name: seconds(text, caches) for name, text in runs.items()}])
