@@ -8,6 +8,7 @@ from pymc.backends import NDArray
 
 import pymc_bnp as bnp
 from pymc_bnp.interrupts import uninterrupted
+from pymc_bnp.steps import replicas
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +39,17 @@ def test_ctrl_c_at_any_moment_keeps_the_draws_so_far(kind, monkeypatch):
         idata = pm.sample(200_000, tune=0, chains=1, step=step, model=model, **options)
         senders.pop().wait()
         assert 10 <= idata.posterior.sizes["draw"] < 200_000
+
+
+def test_tempering_finishes_its_draw_first(monkeypatch):
+    with pm.Model() as model:
+        step, finished = bnp.Tempered(pm.Bernoulli("z", 0.3, shape=8)), []
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(True)
+
+    monkeypatch.setattr(replicas, "gibbs_scans", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        step.step(model.initial_point())
+    assert finished

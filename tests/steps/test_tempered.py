@@ -1,6 +1,5 @@
 import functools
 import itertools
-import signal
 
 import arviz as az
 import cloudpickle
@@ -202,19 +201,6 @@ def test_data_of_a_new_length_are_followed():
         draws = pm.sample(500, tune=50, step=step, **QUIET).posterior["z"]
     assert draws.shape[-1] == 5
     assert_mean(draws.mean("z_dim_0"), 0.2)
-
-
-def test_ctrl_c_waits_for_the_end_of_the_draw(barrier, monkeypatch):
-    step, finished = bnp.Tempered(barrier["z"], model=barrier), []
-
-    def interrupted(*arguments):
-        signal.raise_signal(signal.SIGINT)
-        finished.append(True)
-
-    monkeypatch.setattr(replicas, "gibbs_scans", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        step.step(barrier.initial_point())
-    assert finished
 
 
 @pytest.mark.parametrize(
