@@ -113,4 +113,5 @@ def test_planted_blocks_are_recovered():
 
 @pytest.mark.slow
 def test_intervals_cover_weights_drawn_from_the_prior():
-    assert 0.85 <= np.mean(covered_weights(replicates=15)) <= 0.95
+    # Some 550 weights make the band over three standard errors wide on each side.
+    assert 0.85 <= np.mean(covered_weights(replicates=40)) <= 0.95
