@@ -1,8 +1,7 @@
 """A typical point of a chain, chosen without storing the chain."""
 
 import numpy as np
-
-Point = dict[str, np.ndarray]
+from pymc.blocking import PointType
 
 
 class CentralPoint:
@@ -12,11 +11,11 @@ class CentralPoint:
     """
 
     def __init__(self) -> None:
-        self.point: Point | None = None
+        self.point: PointType | None = None
         self._count = 0
         self._kept = self._mean = self._squares = np.zeros(0)
 
-    def offer(self, point: Point) -> None:
+    def offer(self, point: PointType) -> None:
         continuous = [value for value in point.values() if np.asarray(value).dtype.kind == "f"]
         values = np.concatenate([np.zeros(0), *map(np.ravel, continuous)])
         if values.size != self._kept.size or self.point is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.blocking import PointType
 from pymc.exceptions import SamplingError
 from pymc.step_methods.compound import BlockedStep
 from pymc.util import get_random_generator
@@ -18,7 +19,7 @@ from pymc_bnp.interrupts import uninterrupted
 from pymc_bnp.local import kernel as engine
 from pymc_bnp.local.known import varies
 from pymc_bnp.steps import replicas as scans
-from pymc_bnp.steps.central_point import CentralPoint, Point
+from pymc_bnp.steps.central_point import CentralPoint
 from pymc_bnp.steps.discrete_gibbs import DiscreteGibbs
 from pymc_bnp.steps.ladder import even_ladder, first_ladder, gaps_from
 from pymc_bnp.steps.langevin import LangevinMoves
@@ -167,7 +168,7 @@ class Tempered(BlockedStep):
         self._gaps = np.full(self._ladder.size - 1, BEST_GAP)
         self._replicas: Replicas | None = None
         self._centre = CentralPoint()
-        self._reference: Point | None = None
+        self._reference: PointType | None = None
         self._scans_for_trip = 8.0
         self._log_levels: float | None = None
         self._langevin: dict[int, LangevinMoves] = {}
@@ -178,7 +179,7 @@ class Tempered(BlockedStep):
         return int(self._warm_up * (0.8 if self._alone else 0.6))
 
     @uninterrupted()
-    def step(self, point: Point) -> tuple[Point, list[dict]]:
+    def step(self, point: PointType) -> tuple[PointType, list[dict]]:
         self.kernel.rng = self.rng
         if self._refresh(point) == -np.inf:
             raise SamplingError(
@@ -212,7 +213,7 @@ class Tempered(BlockedStep):
         }
         return {**point, **target.values()}, [statistics]
 
-    def _refresh(self, point: Point) -> float:
+    def _refresh(self, point: PointType) -> float:
         density = self.kernel.target.refresh(point)
         self.kernel._follow_target()
         if self._revision != self.kernel.target.revision:
@@ -275,7 +276,7 @@ class Tempered(BlockedStep):
         scans.enter(self.kernel.target.handle, replicas, 0)
         return result
 
-    def _with_reference(self, point: Point, state: np.ndarray) -> tuple[int, float]:
+    def _with_reference(self, point: PointType, state: np.ndarray) -> tuple[int, float]:
         if self._reference is None:
             # From a point in the tails, the replicas would seldom offer the other mode.
             self._centre.offer(point)
