@@ -1,9 +1,10 @@
 """Effective draws a CPU second through `pm.sample`, with default options and NUTS for the
 continuous variables. The quantity ignores labels: the magnetisation, the number of predictors or of
 features held, or the chance that two points share a cluster. Each sampler runs one chain from the
-same warmed-up point, tunes for 150 draws, and is timed over the kept ones: 15 s, or up to 120 s
-until ArviZ's bulk ESS reaches 200. A figure marked "?" rests on an ESS under 50, and is rough. In
-brackets are the seconds before the first draw, mostly compiling, on whatever caches there were.
+same warmed-up point, tunes for 150 draws, and is timed over the kept ones: 15 s, or longer until
+ArviZ's bulk ESS reaches 200, up to 45 s (60 s for NumPyro, 120 s for PyMC's default). A figure
+marked "?" rests on an ESS under 50, and is rough. In brackets are the seconds before the first
+draw, mostly compiling, on whatever caches there were.
 
 `features` warms up from the planted matrix. From a cold start it settles in a local mode, where a
 chain that stays stuck scores a higher ESS than one that escapes.
